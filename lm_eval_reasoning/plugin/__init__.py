@@ -1,0 +1,2 @@
+PATCHES: dict[str, str] = {}
+apply_patch = print

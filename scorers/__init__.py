@@ -1,0 +1,1 @@
+"""Text and numbers in, scores out. Nothing here imports torch or the harness."""
