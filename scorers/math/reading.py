@@ -1,0 +1,115 @@
+"""From a string to the answers that it may mean. Each distinct string is read once."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from lm_eval_reasoning.scorers.math import trees, vocabulary
+from lm_eval_reasoning.scorers.math.answers import Answer, Clock, Scalar, Text
+from lm_eval_reasoning.scorers.math.interpretation import interpret
+from lm_eval_reasoning.scorers.math.lexer import Dialect, tokenise
+from lm_eval_reasoning.scorers.math.notation import TEXT_MARK, normalise, spelling
+from lm_eval_reasoning.scorers.math.probing import OutOfWorkError
+from lm_eval_reasoning.scorers.math.syntax import parse
+from lm_eval_reasoning.scorers.math.trees import UnreadableError
+
+MAX_LENGTH = 2000
+
+_INTEGER = re.compile(r"-?[0-9]+")
+_CLOCK = re.compile(r"(?i)(2[0-4]|[01]?\d)(?: ?: ?([0-5]\d))?(?: ?([ap])\.? ?m\.?| o'clock)?")
+_ARTICLE = re.compile(rf"(?i)^{TEXT_MARK}?(?:an?|the) (?={TEXT_MARK}?([a-z]{{4,}}+)(?: |$))")
+_PLAIN_TEXT = re.compile(r"(?=.*[^\W\d_]{2})(?:[^\W_]|[ ,.']|(?<=[^\W\d])-(?=[^\W\d]))+")
+_CHOICE = re.compile(r"(?:[Oo]ption|[Cc]hoice) \(? ?([A-E]) ?\)?|([A-E])\)|\( ?([A-E]) ?\):? (.+)")
+_ANOTHER_CHOICE = re.compile(r"\b[A-E]\b|^[-+*/^=(]")
+_NUMERAL_WITHOUT_BASE = re.compile(r"(?=.*\d)(?=.*[A-F])[\dA-F]+")
+_DRESSED_LETTER = re.compile(rf"\( ?{TEXT_MARK}?([A-Ea-e]) ?\)|{TEXT_MARK}([A-Ea-e])")
+
+# Each less likely dialect, and a sign that it could change the meaning.
+_SECOND_DIALECTS = [
+    (Dialect(commas_group_digits=False), re.compile(r"^(?!.*,0\d).*\d,\d{3}")),
+    (
+        Dialect(letter_runs_are_words=False),
+        re.compile(r"^[A-Za-z]{3,}$|^(?=.*[-+*/^=\\]).*(?<![\\A-Za-z\x02])[A-Za-z]{6}"),
+    ),
+    (Dialect(log_is_decimal=True), re.compile(r"\\log(?! ?_)")),
+]
+_PREDICTION_DIALECTS = [
+    (Dialect(letters_are_units=True), re.compile(r"[\d}] [A-Za-z]\b")),
+    (Dialect(python_constants=True), re.compile(r"^[^\\]*(?:\b[IE]\b(?!\()|\dj\b)")),
+]
+
+
+@dataclass(frozen=True)
+class Readings:
+    spelling: str
+    likeliest: Answer | None = None
+    # `1,234` may be a list. Such a reading is only matched with the other side's likeliest.
+    others: tuple[Answer, ...] = ()
+    # In a prediction, `5 m` may be five metres and `I` may be SymPy's imaginary unit.
+    as_prediction: tuple[Answer, ...] = ()
+
+    @property
+    def understood(self) -> bool:
+        return self.likeliest is not None
+
+
+@lru_cache(maxsize=16384)
+def read(answer: str) -> Readings:
+    if len(answer) > MAX_LENGTH:
+        return Readings(answer.strip())
+    if _INTEGER.fullmatch(answer):
+        return Readings(answer, Scalar(trees.number(int(answer))))
+    text = _without_article(normalise(answer))
+    if len(text) > 2 * MAX_LENGTH:
+        return Readings(spelling(text))
+    likeliest, *others = _readings(text)
+    as_prediction = [*_in_dialects(text, _PREDICTION_DIALECTS)]
+    return Readings(
+        spelling(text),
+        likeliest,
+        tuple(other for other in others if other and other != likeliest),
+        tuple(other for other in as_prediction if other != likeliest),
+    )
+
+
+def _without_article(text: str) -> str:
+    article = _ARTICLE.match(text)
+    is_noun = article and article[1] not in {*vocabulary.FUNCTIONS, *vocabulary.VARIABLES}
+    return text[article.end() :] if article and is_noun else text
+
+
+def _readings(text: str) -> Iterator[Answer | None]:
+    """The likeliest reading, or None, and then the others."""
+    plain = text.replace(TEXT_MARK, "")
+    clock = _CLOCK.fullmatch(plain)
+    if clock and plain != clock[1]:
+        hour, minute, half_of_day = clock.groups()
+        yield Clock(int(hour), int(minute or 0), half_of_day and half_of_day.lower())
+        if minute is None:
+            yield Scalar(trees.number(int(hour)), "o'clock")
+        elif not half_of_day and not minute.startswith("0"):
+            yield _parsed(plain, Dialect())
+        return
+    words = Text(" ".join(plain.casefold().split())) if _PLAIN_TEXT.fullmatch(plain) else None
+    yield _parsed(text, Dialect()) or words
+    yield from _in_dialects(text, _SECOND_DIALECTS)
+    if _NUMERAL_WITHOUT_BASE.fullmatch(plain):
+        yield Scalar(("variable", plain))
+    if letter := _DRESSED_LETTER.fullmatch(text):
+        yield _parsed((letter[1] or letter[2]).swapcase(), Dialect())
+    if (choice := _CHOICE.fullmatch(plain)) and not _ANOTHER_CHOICE.search(choice[4] or ""):
+        yield Scalar(("variable", choice[1] or choice[2] or choice[3]))
+
+
+def _in_dialects(text: str, dialects: list[tuple[Dialect, re.Pattern[str]]]) -> Iterator[Answer]:
+    for dialect, sign in dialects:
+        if sign.search(text) and (answer := _parsed(text, dialect)):
+            yield answer
+
+
+def _parsed(text: str, dialect: Dialect) -> Answer | None:
+    try:
+        return interpret(parse(tokenise(text, dialect)))
+    except (UnreadableError, OutOfWorkError):
+        return None

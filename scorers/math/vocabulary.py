@@ -1,0 +1,41 @@
+"""The names that mean something in an answer, with or without a backslash."""
+
+TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth")
+
+FUNCTIONS = {
+    **{name: name for name in TRIGONOMETRIC},
+    **{prefix + name: "a" + name for name in TRIGONOMETRIC for prefix in ("a", "arc")},
+    **{name: name for name in ("exp", "ln", "log", "lg", "log2", "log10", "sqrt", "cbrt")},
+    **{name: name.lower() for name in ("abs", "Abs", "max", "Max", "min", "Min", "gcd", "lcm")},
+    **{name: name for name in ("floor", "ceil", "factorial", "binomial")},
+    "ceiling": "ceil",
+    "comb": "binomial",
+    "cosec": "csc",
+}
+
+# How Python and SymPy print values that are not expressions.
+CONSTRUCTORS = frozenset(
+    "Matrix array Interval Interval.open Interval.Lopen Interval.Ropen Union Intersection "
+    "Complement FiniteSet Eq Rational Fraction Point Point2D Point3D".split()
+)
+
+CONSTANTS = {
+    "pi": "pi",
+    **dict.fromkeys(("infty", "oo", "inf", "infinity", "Infinity"), "infinity"),
+    **dict.fromkeys(("emptyset", "EmptySet"), "empty set"),
+    "Reals": "reals",
+}
+
+VARIABLES = frozenset(
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega hbar ell "
+    "angle triangle".split()
+)
+
+NUMBER_WORDS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen twenty"
+).split()
+
+SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+SCALES |= {"trillion": 10**12}
