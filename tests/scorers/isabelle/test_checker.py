@@ -1,0 +1,214 @@
+"""The protocol, against the replies that isabelle-client recorded from Isabelle's server.
+
+The stand-in picks a reply by looking for words, so only the last test checks a proof.
+"""
+
+import asyncio
+import json
+import shutil
+import socketserver
+import sys
+import threading
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+from lm_eval_reasoning.errors import MissingExtraError, UserError
+from lm_eval_reasoning.scorers.isabelle import Attempt, Verdict, check_proofs, pass_at, solved
+from lm_eval_reasoning.scorers.isabelle.checker import TACTICS
+
+STATEMENT = 'theorem t:\n  fixes x :: real\n  assumes "x = 1"\n  shows "x > 0"'
+TWO_HOLES = 'proof -\n have "x = 1" using assms sledgehammer\n then show ?thesis sledgehammer\nqed'
+
+
+def recorded(name):
+    reply = (files("isabelle_client") / "resources/isabelle-responses" / name).read_bytes()
+    return reply.rstrip() + b"\n"  # one file lacks the line end that its length counts
+
+
+def success(message=None, **status):
+    """The recorded success, with a message added or its status changed."""
+    result = json.loads(recorded("use_theories").rpartition(b"FINISHED")[2])
+    result["nodes"][0]["messages"] += [{"kind": "writeln", "message": message}] if message else []
+    result["nodes"][0]["status"].update(status)
+    reply = f"FINISHED {json.dumps(result)}\n".encode()
+    return b'OK {"task":"1"}\n%d\n%s' % (len(reply), reply)
+
+
+class Replay(socketserver.StreamRequestHandler):
+    def handle(self):
+        if self.rfile.readline() != b"test-password\n":
+            return
+        self.wfile.write(b'OK {"isabelle_id":"mock","isabelle_name":"Isabelle2025-2"}\n')
+        command, _, arguments = self.rfile.readline().decode().strip().partition(" ")
+        self.server.commands.append(command)
+        if command != "use_theories":
+            self.wfile.write(recorded(command))
+            return
+        request = json.loads(arguments)
+        file = Path(request["master_dir"], request["theories"][0] + ".thy")
+        self.server.files.append(file)
+        self.server.theories.append(theory := file.read_text())
+        script = self.server.script | {
+            "thm_oracles": self.server.script.get("thm_oracles", success("oracles:")),
+            "dest_commands": success("commands: by sledgehammer rare_command"),
+            "sledgehammer": recorded("use_theories.Sledgehammer"),
+            "": recorded("use_theories"),
+        }
+        self.wfile.write(next(reply for words, reply in script.items() if words in theory))
+
+
+@pytest.fixture
+def isabelle(tmp_path):
+    """A stand-in server, and a command that announces it as `isabelle server` does."""
+    pytest.importorskip("isabelle_client")
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Replay) as server:
+        server.commands, server.theories, server.files, server.script = [], [], [], {}
+        server.command = command = tmp_path / "isabelle"
+        line = f'server "x" = 127.0.0.1:{server.server_address[1]} (password "test-password")'
+        command.write_text(f"#!/bin/sh\necho '{line}'\n")
+        command.chmod(0o755)
+
+        def check(*completions, header=""):
+            attempts = [Attempt(STATEMENT, completion, header) for completion in completions]
+            return check_proofs(attempts, isabelle=str(command))
+
+        server.check = check
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def failing(*words):
+    return dict.fromkeys(words, recorded("use_theories.Fail"))
+
+
+def test_verdicts_and_housekeeping(isabelle):
+    isabelle.script = failing("by wrong") | {"by slow": success(consolidated=False, running=1)}
+    verdicts = isabelle.check(
+        "by simp", "by wrong", "by slow", "sorry", "by simp rare_command", "by simp"
+    )
+    assert [(verdict.status, verdict.reason[:22]) for verdict in verdicts] == [
+        ("proved", ""),
+        ("failed", "Failed to finish proof"),
+        ("failed", "out of time"),
+        ("refused", "`sorry` skips the proo"),
+        ("refused", "`rare_command` is not "),
+        ("proved", ""),
+    ]
+    assert sum(f"{STATEMENT}\nby simp\n\nthm_oracles t\n" in t for t in isabelle.theories) == 1
+    assert not any("rare_command" in theory for theory in isabelle.theories)
+    assert len(set(isabelle.files)) == len(isabelle.files)
+    assert isabelle.commands.count("purge_theories") == len(isabelle.files) - 1
+    assert (isabelle.commands[0], isabelle.commands[-1]) == ("session_start", "shutdown")
+    assert not isabelle.files[0].parent.exists()
+
+
+def test_each_hole_takes_the_first_tactic_that_closes_it(isabelle):
+    isabelle.script = failing("thesis\nby auto", "thesis\nby simp")
+    (verdict,) = isabelle.check(TWO_HOLES)
+    assert verdict.proof == (
+        'proof -\nhave "x = 1" using assms\nby auto\nthen show ?thesis\nby blast\nqed'
+    )
+    assert verdict.proof in isabelle.theories[-1]
+
+
+def test_sledgehammer_comes_after_the_tactics(isabelle):
+    isabelle.script = failing(*(f"by {tactic}\n" for tactic in TACTICS))
+    assert isabelle.check("sledgehammer") == [Verdict("proved", proof="by fast")]
+    tried = [theory.split('"x > 0"\n')[-1].split("\n")[0] for theory in isabelle.theories[4:]]
+    assert tried[:12] == [*(f"by {tactic}" for tactic in TACTICS), "sledgehammer [timeout = 30]"]
+
+
+def test_a_suggestion_alone_proves_nothing(isabelle):
+    isabelle.script = failing("\nby ")
+    assert isabelle.check(TWO_HOLES) == [Verdict("failed", "nothing closes hole 1 of 2")]
+
+
+def test_a_broken_outline_costs_one_run(isabelle):
+    isabelle.script = failing("qed")
+    assert isabelle.check(TWO_HOLES)[0].status == "failed"
+    assert sum("qed" in theory for theory in isabelle.theories) == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "reply", "status"),
+    [
+        ("thm_oracles", lambda: success("oracles:\n    Pure.skip_proof"), "refused"),
+        ("thm_oracles", lambda: success("oracles:\n    holds_by_evaluation"), "proved"),
+        ("thm_oracles", lambda: recorded("use_theories"), "unchecked"),
+        ("thm_oracles", lambda: success("oracles:", canceled=True), "unchecked"),
+        ("by simp", lambda: b"", "unchecked"),
+        ("by simp", lambda: recorded("use_theories")[:-50], "unchecked"),
+        ("by simp", lambda: b'OK {"task":"1"}\nFAILED {"message":"Interrupt"}\n', "unchecked"),
+        ("by simp", lambda: b'OK {"task":"1"}\nFINISHED {}\n', "unchecked"),
+        ("by simp", lambda: recorded("unknown"), "unchecked"),
+        ("sorry", lambda: recorded("use_theories.Fail"), "unchecked"),  # the bare statement
+        ("Complex_Main", lambda: recorded("use_theories.Fail"), "unchecked"),
+    ],
+)
+def test_trouble_with_isabelle_is_never_a_wrong_proof(isabelle, words, reply, status):
+    isabelle.script = {words: reply()}
+    assert isabelle.check("by simp")[0].status == status
+
+
+@pytest.mark.parametrize("change", [("test-password", "other"), ("echo", "exit 1 #")])
+def test_a_server_that_is_down(isabelle, change):
+    isabelle.command.write_text(isabelle.command.read_text().replace(*change))
+    assert [verdict.status for verdict in isabelle.check("by simp", "oops")] == [
+        "unchecked",
+        "refused",
+    ]
+
+
+def test_the_header_defines_functions_even_inside_an_event_loop(isabelle):
+    async def check():
+        header = '(* begin *)\ntheory t imports Main\nbegin\ndefinition "f = 1"\n'
+        return isabelle.check("by simp", header=header)
+
+    assert asyncio.run(check())[0].status == "proved"
+    assert f'begin\n\ndefinition "f = 1"\n\n{STATEMENT}' in isabelle.theories[-1]
+
+
+def test_mistakes_of_the_user(isabelle, monkeypatch, tmp_path):
+    with pytest.raises(UserError, match="bin/isabelle"):
+        check_proofs([], isabelle=str(tmp_path / "missing"))
+    with pytest.raises(UserError, match="theorem NAME"):
+        check_proofs([Attempt('"1 = 1"', "by simp")])
+    monkeypatch.setitem(sys.modules, "isabelle_client", None)
+    with pytest.raises(MissingExtraError, match="'isabelle' extra"):
+        isabelle.check("by simp")
+
+
+def test_without_isabelle_every_minif2f_row_is_unchecked(shared, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    folder = shared / "data/deepseek-ai/DeepSeek-Math/evaluation/datasets/minif2f"
+    rows = [
+        json.loads(line) for file in folder.iterdir() for line in file.read_bytes().splitlines()
+    ]
+    verdicts = check_proofs(Attempt(r["formal_statement"], "by auto", r["header"]) for r in rows)
+    assert [verdict.status for verdict in verdicts] == ["unchecked"] * 488
+
+
+def test_pass_rates():
+    proved, failed, refused, unchecked = map(Verdict, ["proved", "failed", "refused", "unchecked"])
+    problems = [[proved, unchecked], [failed, proved], [refused, failed], [failed, failed]]
+    assert (pass_at(1, problems).rate, pass_at(2, problems).rate) == (0.25, 0.5)
+    assert solved([refused, unchecked]) is None
+    count = pass_at(1, [[refused], [unchecked]])
+    assert (count.rate, count.unchecked) == (None, 1)
+
+
+@pytest.mark.skipif(not shutil.which("isabelle"), reason="needs Isabelle on PATH")
+def test_real_isabelle():
+    attempts = [
+        Attempt(STATEMENT, "using assms by simp"),
+        Attempt(STATEMENT, TWO_HOLES),
+        Attempt(STATEMENT, "by simp"),
+        Attempt(STATEMENT, 'proof - have "x = 1" by fact'),
+        Attempt(STATEMENT, "using assms print_simpset by simp"),  # only in Isabelle's own table
+        Attempt('theorem u: "(1::nat) = 2"', "sledgehammer"),
+    ]
+    statuses = [verdict.status for verdict in check_proofs(attempts, step_seconds=10)]
+    assert statuses == ["proved", "proved", "failed", "failed", "refused", "failed"]
