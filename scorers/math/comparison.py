@@ -19,6 +19,7 @@ from lm_eval_reasoning.scorers.math.answers import (
     Text,
     Unordered,
 )
+from lm_eval_reasoning.scorers.math.numeric import Value
 from lm_eval_reasoning.scorers.math.probing import OutOfWorkError, Prober
 from lm_eval_reasoning.scorers.math.reading import Readings
 
@@ -47,7 +48,7 @@ class _Comparison:
         self.prober = Prober(tolerance)
 
     def same(self, gold: Answer, other: Answer) -> bool:
-        self.prober.spend(1)
+        self.prober.spend(4)
         if gold == other:
             return True
         match gold, other:
@@ -63,7 +64,7 @@ class _Comparison:
                 )
             case Matrix(), Matrix():
                 return self._in_order(
-                    gold.rows, other.rows, lambda *rows: self._in_order(*rows, self.same)
+                    gold.rows, other.rows, lambda row, twin: self._in_order(row, twin, self.same)
                 )
             case Unordered(), Unordered():
                 return self._lists(gold, other)
@@ -75,6 +76,11 @@ class _Comparison:
                 variables = {gold.variable, other.variable} - {None}
                 return len(variables) < 2 and self._in_any_order(
                     gold.intervals, other.intervals, self._intervals
+                )
+            case Unordered(is_set=False), Ordered("()", items) if not _named_values(gold):
+                # A gold of "5, 1" may be the values of x and y. (1, 5) could be an interval.
+                return not regions.could_be_interval(other, self.prober) and self._in_order(
+                    gold.items, items, self.same
                 )
         if recast := _recast(gold, like=other):
             return self.same(recast, other)
@@ -112,10 +118,12 @@ class _Comparison:
         for left, right in ((other.left, other.right), (other.right, other.left)):
             if self.same(gold.left, left) and self.same(gold.right, right):
                 return True
-        gold_zero, other_zero = (_moved_left(each.left, each.right) for each in (gold, other))
-        if gold_zero is None or other_zero is None:
-            return False
-        return self.prober.factor_between(gold_zero, other_zero) is not None
+        return self._factor_between((gold.left, gold.right), (other.left, other.right)) is not None
+
+    def _factor_between(self, *relations: tuple[Answer, Answer]) -> Value | None:
+        """The constant that turns one relation into the other, once all terms are on the left."""
+        gold, other = (_moved_left(*sides) for sides in relations)
+        return self.prober.factor_between(gold, other) if gold and other else None
 
     def _inequalities(self, gold: Inequality, other: Inequality) -> bool:
         gold_region, other_region = regions.as_region(gold), regions.as_region(other)
@@ -126,8 +134,7 @@ class _Comparison:
         if self._in_order(gold.sides, other.sides, self.same):
             return True
         for links in zip(pairwise(gold.sides), pairwise(other.sides), strict=True):
-            gold_zero, other_zero = (_moved_left(*link) for link in links)
-            factor = gold_zero and other_zero and self.prober.factor_between(gold_zero, other_zero)
+            factor = self._factor_between(*links)
             if not factor or factor.imag or (factor.real < 0 and gold.signs != (r"\ne",)):
                 return False
         return True

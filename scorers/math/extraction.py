@@ -7,23 +7,26 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lm_eval_reasoning.scorers.math import equivalent
+
 # The end of a few-shot solution, or the start of a problem that the model made up.
 _RUN_ON = re.compile(r"I hope it is correct|\n[ \t]{0,8}(?:Problem|Question|Q):")
 # Chat models also restate the question under such a heading, so it ends only an answered text.
 _HEADING = re.compile(
-    r"\n[#* \t]{0,8}(?:(?:New|Next|Another) )?(?:Problem|Question|Exercise)(?: \d{1,4})?[*]{0,2}[:\n]"
+    r"\n[#* \t]{0,8}(?:(?:New|Next|Another) )?(?:Problem|Question|Exercise)"
+    r"(?: \d{1,4})?[*]{0,2}[:\n]"
 )
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*+")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _UNBRACED = re.compile(r"[^\s$]++")
 _BETWEEN_LISTED_BOXES = re.compile(r"(?:[ $,]|\\[() ,]|\\q?quad|\\text\{|\}|and|or)+")
 
-_REST_OF_LINE = r"\b[*:]{0,3}[ \t]*+([^\n]*+)"
+_REST_OF_LINE = r"\b(?:[*]{0,2}:[*]{0,2}\s*+|[* \t]*+)([^\n]*+)"
 _FEW_SHOT_SENTENCE = re.compile(r"(?i)final answer:[* ]{0,4}the final answer is" + _REST_OF_LINE)
 _GSM8K_SENTENCE = re.compile("The answer is" + _REST_OF_LINE)
 _LOOSE_SENTENCE = re.compile(
-    r"(?i)(?:\bthe (?:final |correct )?(?:answer|choice|option) is|\bfinal answer(?=[*]{0,2}:))"
-    + _REST_OF_LINE
+    r"(?i)(?:\bthe (?:final |correct )?(?:answer|choice|option) is"
+    r"|(?:\bfinal |(?m:^)[#* ]{0,8})answer(?=[*]{0,2}:(?![* ]{0,4}the )))" + _REST_OF_LINE
 )
 _GSM8K_MARK = re.compile(r"(?m)^#### (-?\$?\d[\d,.]*+)[ \t]*+$")
 _FULL_STOP = re.compile(r"(?<![ap]\.m)\.(?= [A-Z])")
@@ -34,7 +37,9 @@ _NUMBER_GOES_ON = re.compile(
     r"|,? ?(?:or|to|and) [\\$]*+\d|(?:hundred|thousand|[mb]illion|dozen|and a half)\b)"
 )
 _LETTER_WRAPPERS = re.compile(r"\\(?:text|textbf|mathrm|mathbf|boxed)\b|\\[()\[\]]|[${}*]")
-_LETTER = re.compile(r"(?:(?i:option|choice) )?(?:\(([A-Za-z])\)|([A-Z])(?=[.):,]|$))")
+_LETTER = re.compile(
+    r"(?:(?i:option|choice) )?(?:\(([A-Za-z])\)|([A-Z])(?=[.):,]|$| because| since))"
+)
 _SECOND_LETTER = re.compile(r"(?:[ ,/&]|and|or)+\(?[A-Z](?:[).,]|$)")
 
 
@@ -116,7 +121,9 @@ def _boxed_answer(text: str) -> str | None:
         if listed and not _BETWEEN_LISTED_BOXES.fullmatch(text, listed[-1].end, box.start):
             listed.clear()
         listed.append(box)
-    return ", ".join(dict.fromkeys(box.content for box in listed if box.content)) or None
+    contents = list(dict.fromkeys(box.content for box in listed if box.content))
+    is_restated = len(contents) == 2 and equivalent(*contents)
+    return contents[1] if is_restated else ", ".join(contents) or None
 
 
 def _boxes(text: str) -> Iterator[_Box]:

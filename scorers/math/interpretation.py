@@ -58,7 +58,10 @@ class _Interpreter:
         return Unordered(items)
 
     def _items(self, parts: tuple[Tree, ...]) -> tuple[Answer, ...]:
-        return tuple(self._answer(choice) for part in parts for choice in _sign_choices(part))
+        choices = [choice for part in parts for choice in _sign_choices(part)]
+        if len(choices) > len(parts):
+            self.prober.spend(sum(2 for choice in choices for _ in trees.walk(choice)))
+        return tuple(map(self._answer, choices))
 
     def _joint_condition(self, items: tuple[Answer, ...], separators: frozenset[str]) -> Region:
         """A comma means "and" in `x > 1, x < 3`, and "or" in `x < 1, x > 3`."""
@@ -81,9 +84,7 @@ class _Interpreter:
                 return self.listing(inner)
             case ("brackets", brackets, *items) if len(items) > 1:
                 return Ordered(brackets, tuple(map(self._answer, items)))
-            case ("power", ("brackets", _, _, _, *_) | ("matrix", *_) as value, exponent) if (
-                expression(exponent) == ("variable", "T")
-            ):
+            case ("power", value, exponent) if _is_transposed(value, exponent):
                 return Matrix(tuple(zip(*_rows(self._answer(value)), strict=True)))
             case ("set", *items) | ("call", "FiniteSet", *items):
                 return Unordered(self._items(tuple(items)), is_set=True)
@@ -118,9 +119,8 @@ class _Interpreter:
         if name in _SET_OPERATIONS:
             return regions.combine(_SET_OPERATIONS[name], items, self.prober)
         if name in _INTERVAL_BRACKETS and len(items) == 2:
-            left, right = _INTERVAL_BRACKETS[name]
-            left = "(" if items[0] == regions.LOWEST else left
-            right = ")" if items[1] == regions.HIGHEST else right
+            left = "(" if items[0] == regions.LOWEST else _INTERVAL_BRACKETS[name][0]
+            right = ")" if items[1] == regions.HIGHEST else _INTERVAL_BRACKETS[name][1]
             return regions.as_region(Ordered(left + right, items))
         if name == "Eq" and len(items) == 2:
             return Equation(*items)
@@ -199,6 +199,11 @@ def _is_interval(answer: Answer) -> bool:
 
 def _is_matrix(tree: Tree) -> bool:
     return bool(tree[0] == "matrix" or (tree[0] == "brackets" and tree[2][0] == "matrix"))
+
+
+def _is_transposed(value: Tree, exponent: Tree) -> bool:
+    is_tuple = value[0] == "brackets" and len(value) > 3
+    return (is_tuple or _is_matrix(value)) and expression(exponent) == ("variable", "T")
 
 
 def _matrix(rows: list[list[Answer]]) -> Matrix:

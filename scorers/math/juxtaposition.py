@@ -73,7 +73,7 @@ def _are_arguments(name: str, following: Tree) -> bool:
 
 
 def _call(head: Tree, following: list[tuple[Tree, bool]]) -> Tree:
-    """Apply `\\sin`, `\\sin^2` or `\\log_2` to the argument it takes from the end of `following`."""
+    """Apply `\\sin`, `\\sin^2` or `\\log_2` to an argument taken from the end of `following`."""
     if not following:
         raise UnreadableError("a function without an argument")
     _, name, *base = _core(head)

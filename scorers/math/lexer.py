@@ -22,6 +22,7 @@ class Dialect:
     letters_are_units: bool = False
     log_is_decimal: bool = False
     python_constants: bool = False
+    e_is_exponent: bool = True
 
 
 _PUNCTUATION = {
@@ -59,7 +60,7 @@ _TOKEN = re.compile(
     rf"""
       (?P<numeral>(?:(?P<digits>\d[\dA-F]*+(?:\.\d++)?|\.\d++|[A-F][A-F]*+\d[\dA-F]*+)
                     |\((?P<bracketed_digits>[\dA-F]++)\))
-        \ ?(?:_\ ?\{{?\ ?\(?|{TEXT_MARK}?base\ )(?P<base>\d++|{TEXT_MARK}?[a-z]{{3,}}+)\)?\ ?
+        \ ?(?:_\ ?\{{?\ ?\(?|{TEXT_MARK}?base\ )(?P<base>\d++|{TEXT_MARK}?(?:[a-z]{{3,}}+|b))\)?\ ?
         (?:(?<!\ )|(?=\}}))(?P<base_brace>\}})?)
     | (?P<repeating>(?P<whole>\d*+)\.(?P<fixed>\d*+)\ ?
         (?:\\overline\ ?\{{(?P<barred>\d++)\}}|\\overline\ ?(?P<barred_digit>\d)
@@ -159,7 +160,7 @@ class _Lexer:
             self.item_has_variable = False
 
     def _read_bare_argument(self, start: int) -> bool:
-        """TeX takes one character for an argument: `\\frac12`. In `\\sqrt12` that is never meant."""
+        """TeX takes one character for an argument: `\\frac12`. `\\sqrt12` never means that."""
         character = self.text[start]
         if character.isdecimal() and self._previous() not in ("_ROOT", "_CLOSE_INDEX"):
             self._emit("LEAF", number(int(character)))
@@ -217,7 +218,9 @@ class _Lexer:
             return
         digits = found["mantissa"]
         value = number(int(digits) if digits.isdecimal() else Fraction(digits))
-        if found["exponent"]:
+        if not self.dialect.e_is_exponent:
+            self.position = found.end("mantissa")
+        elif found["exponent"]:
             value = ("product", value, ("power", number(10), number(int(found["exponent"]))))
         self._emit("LEAF", value)
 

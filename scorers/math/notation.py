@@ -18,7 +18,7 @@ _SIGNS = {
     "∪": r"\cup ", "∩": r"\cap ", "∖": r"\setminus ", "∅": r"\emptyset ", "ℝ": r"\mathbb{R}",
     "⌊": r"\lfloor ", "⌋": r"\rfloor ", "⌈": r"\lceil ", "⌉": r"\rceil ", "⟨": r"\langle ",
     "⟩": r"\rangle ", "∛": r"\sqrt[3]", "º": "°", "℃": "°C", "℉": "°F", "′": "'", "’": "'",
-    "。": ".", "、": ",", "~": " ", "λ": r"\lambda ", "Å": r"\AA ",
+    "¢": " cents", "。": ".", "、": ",", "~": " ", "λ": r"\lambda ", "Å": r"\AA ",
 }  # fmt: skip
 _TRANSLATION = str.maketrans(_SIGNS)
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+")
@@ -54,6 +54,8 @@ _REPLACED_COMMANDS = {
     r"\phi": r"\varphi",
     r"\epsilon": r"\varepsilon",
     r"\overline": r"\bar",
+    r"\vec": r"\overrightarrow",
+    "...": r"\ldots \dots \cdots",
     " and ": r"\land \wedge",
     " or ": r"\lor \vee",
 }
@@ -66,12 +68,21 @@ _WRAPPER_OR_BRACE = re.compile(
     r"|\\[A-Za-z]+|\\.|[{}]|(?P<word>[A-Za-z]+)"
 )
 
+_UNIT_IN_BRACES = rf"\{{ ?({TEXT_MARK}[A-Za-z]+ ?(?:\^\d|\^\{{\d\}})?) ?\}}"
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"^\*\*(.+)\*\*\.?$", r"\1"),
         (r"\^ ?(?:\\circ|°|\{ ?(?:\\circ|°) ?\})|(?<=\d)\\circ", "°"),
-        (r"\{ ?\}°", "°"),
+        (rf"\{{ ?\}}°|(?<=\d)\^(?:o|\{{ ?{TEXT_MARK}?o ?\}})(?!\w)", "°"),
+        (r'^"([^"]*)"$|^(.*)\\\\$', r"\1\2"),
+        (r"\\color ?\{\w+\}|(?<=\\\\)\[\d+(?:pt|mm|ex)\]", ""),
+        (r"\\not ?=| != ", r"\\ne "),
+        (r"\+/-", r"\\pm "),
+        (r"\{:\}", ":"),
+        (r"^<([^<>]*,[^<>]*)>$", r"\\langle \1\\rangle"),
+        (rf"\(({TEXT_MARK}?base \d+)\)", r"\1"),
+        (rf"(?<=[\d}}]) ?\\frac{_UNIT_IN_BRACES}{_UNIT_IN_BRACES}$", r" \1/\2"),
         (r"^\\approx\b ?|^= ?", ""),
         (r"\bm ?(?=\\angle)", ""),
         (r"\^ ?(?:\\prime|\{ ?\\prime ?\})", "'"),

@@ -46,7 +46,7 @@ class Prober:
         if verdict is None:
             gold, other = oversized.with_unknowns(gold, other, self._exact)
             verdict = gold == other or self._probe(gold, other, Fraction(0))
-        if verdict is None and not self._has_simplified:
+        if verdict is None and self._may_simplify(gold, other):
             from lm_eval_reasoning.scorers.math.symbolic import simplifies_to_zero
 
             self._has_simplified = True
@@ -65,6 +65,12 @@ class Prober:
 
     def value(self, tree: Tree) -> Value:
         return self._evaluate_together([tree], _FIRST_POINT)[0][0]
+
+    def _may_simplify(self, *sides: Tree) -> bool:
+        """Once a comparison, and only if neither side can be evaluated."""
+        return not self._has_simplified and all(
+            self.value(side).status is Status.TOO_LARGE for side in sides
+        )
 
     def _exact(self, tree: Tree) -> Value:
         return self._evaluate(tree, _FIRST_POINT, numeric.BASE_PRECISION)

@@ -20,8 +20,9 @@ _INTEGER = re.compile(r"-?[0-9]+")
 _CLOCK = re.compile(r"(?i)(2[0-4]|[01]?\d)(?: ?: ?([0-5]\d))?(?: ?([ap])\.? ?m\.?| o'clock)?")
 _ARTICLE = re.compile(rf"(?i)^{TEXT_MARK}?(?:an?|the) (?={TEXT_MARK}?([a-z]{{4,}}+)(?: |$))")
 _PLAIN_TEXT = re.compile(r"(?=.*[^\W\d_]{2})(?:[^\W_]|[ ,.']|(?<=[^\W\d])-(?=[^\W\d]))+")
+_ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
 _CHOICE = re.compile(r"(?:[Oo]ption|[Cc]hoice) \(? ?([A-E]) ?\)?|([A-E])\)|\( ?([A-E]) ?\):? (.+)")
-_ANOTHER_CHOICE = re.compile(r"\b[A-E]\b|^[-+*/^=(]")
+_NOT_AN_OPTIONS_TEXT = re.compile(r"\b(?:[A-E]|is|not)\b|^[-+*/^=(]")
 _NUMERAL_WITHOUT_BASE = re.compile(r"(?=.*\d)(?=.*[A-F])[\dA-F]+")
 _DRESSED_LETTER = re.compile(rf"\( ?{TEXT_MARK}?([A-Ea-e]) ?\)|{TEXT_MARK}([A-Ea-e])")
 
@@ -32,10 +33,11 @@ _SECOND_DIALECTS = [
         Dialect(letter_runs_are_words=False),
         re.compile(r"^[A-Za-z]{3,}$|^(?=.*[-+*/^=\\]).*(?<![\\A-Za-z\x02])[A-Za-z]{6}"),
     ),
+    (Dialect(e_is_exponent=False), re.compile(r"(?<![\d.])\d++e[-+]\d(?![\d.])")),
     (Dialect(log_is_decimal=True), re.compile(r"\\log(?! ?_)")),
 ]
 _PREDICTION_DIALECTS = [
-    (Dialect(letters_are_units=True), re.compile(r"[\d}] [A-Za-z]\b")),
+    (Dialect(letters_are_units=True), re.compile(r"[\d}] (?:[A-Za-z]|mg)\b")),
     (Dialect(python_constants=True), re.compile(r"^[^\\]*(?:\b[IE]\b(?!\()|\dj\b)")),
 ]
 
@@ -91,14 +93,18 @@ def _readings(text: str) -> Iterator[Answer | None]:
         elif not half_of_day and not minute.startswith("0"):
             yield _parsed(plain, Dialect())
         return
-    words = Text(" ".join(plain.casefold().split())) if _PLAIN_TEXT.fullmatch(plain) else None
+    words = (
+        Text(" ".join(_ORDINAL_ENDING.sub("", plain.casefold()).split()))
+        if _PLAIN_TEXT.fullmatch(plain)
+        else None
+    )
     yield _parsed(text, Dialect()) or words
     yield from _in_dialects(text, _SECOND_DIALECTS)
     if _NUMERAL_WITHOUT_BASE.fullmatch(plain):
         yield Scalar(("variable", plain))
     if letter := _DRESSED_LETTER.fullmatch(text):
         yield _parsed((letter[1] or letter[2]).swapcase(), Dialect())
-    if (choice := _CHOICE.fullmatch(plain)) and not _ANOTHER_CHOICE.search(choice[4] or ""):
+    if (choice := _CHOICE.fullmatch(plain)) and not _NOT_AN_OPTIONS_TEXT.search(choice[4] or ""):
         yield Scalar(("variable", choice[1] or choice[2] or choice[3]))
 
 

@@ -46,6 +46,14 @@ def as_region(answer: Answer, variable: str | None = None) -> Region | None:
     return None
 
 
+def could_be_interval(answer: Ordered, prober: Prober) -> bool:
+    match answer.items:
+        case (Scalar() as low, Scalar() as high):
+            start, stop = _position(low, prober), _position(high, prober)
+            return start is None or stop is None or start < stop
+    return False
+
+
 def combine(operation: str, parts: Iterable[Answer], prober: Prober) -> Region:
     """The union, intersection or difference of `parts`, its intervals disjoint and in order."""
     regions = [as_region(part) or _not_a_region() for part in parts]

@@ -34,7 +34,7 @@ def simplifies_to_zero(tree: Tree) -> bool:
     powers = [node[2][1] for node in nodes if node[0] == "power" and node[2][0] == "number"]
     if len(nodes) > MAX_NODES or math.prod(max(abs(power), 1) for power in powers) > _MAX_DEGREE:
         return False
-    _finish_imports()
+    _reset_sympy()
     calls = 0
 
     def count(frame: FrameType, event: str, argument: object) -> None:
@@ -55,9 +55,10 @@ def simplifies_to_zero(tree: Tree) -> bool:
         sys.settrace(previous)
 
 
-def _finish_imports() -> None:
-    """`simplify` imports modules on first use, which must not count as work."""
+def _reset_sympy() -> None:
+    """Neither the imports of a first `simplify` nor earlier results may change the count."""
     sympy.simplify(sympy.Symbol("x") + 1)
+    sympy.core.cache.clear_cache()
 
 
 def _to_sympy(tree: Tree, hide_numbers: bool) -> Any:
@@ -82,7 +83,7 @@ def _to_sympy(tree: Tree, hide_numbers: bool) -> Any:
     if kind in ("sum", "product"):
         combine = sympy.Add if kind == "sum" else sympy.Mul
         return combine(*(_to_sympy(part, hide_numbers) for part in parts))
-    name = parts[0]
+    name: str = parts[0]
     is_known = kind == "call" and (name in _UNCHANGED_CALLS or name in _RENAMED_CALLS)
     function = (
         getattr(sympy, _RENAMED_CALLS.get(name, name))

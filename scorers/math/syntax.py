@@ -25,7 +25,7 @@ def parse(tokens: list[Lexeme]) -> Tree:
         tree: Tree = tokens[0][1]
         return tree
     try:
-        tree = _parser().parse(tokens)  # type: ignore[arg-type, assignment]
+        tree = _parser().parse(tokens)  # type: ignore[assignment]
     except UnexpectedInput as error:
         raise UnreadableError from error
     if trees.depth(tree) > MAX_DEPTH:
@@ -139,7 +139,9 @@ class _Builder(Transformer[Token, Tree]):
         return ("row", *cells)
 
     def group(self, content: Tree) -> Tree:
-        return ("set", *_items(content)) if content[0] == "list" else ("group", content)
+        if content[0] == "list":
+            return ("set", *_items(content))
+        return content if content[0] == "group" else ("group", content)
 
     def brackets(self, opening: str, content: Tree, closing: str) -> Tree:
         pair = opening + closing
@@ -147,6 +149,8 @@ class _Builder(Transformer[Token, Tree]):
             return ("call", _ENCLOSING_FUNCTIONS[pair], content)
         if pair not in _BRACKET_PAIRS:
             raise UnreadableError(pair)
+        if pair == "()" and content[:2] == ("brackets", "()"):
+            return content
         return ("brackets", pair, *_items(content))
 
 
@@ -164,6 +168,7 @@ def _derivative(top: Tree, bottom: Tree) -> Tree | None:
     if bottom[1][1] == d and (upper == d or upper[:2] == ("power", d)):
         if trees.depth(top) + trees.depth(bottom) > 12:
             raise UnreadableError("not a simple derivative")
-        leaves = (node for side in (top, bottom) for node in trees.walk(side))
-        return ("variable", " ".join(str(node[1]) for node in leaves if not trees.children(node)))
+        nodes = (node for side in (top, bottom) for node in trees.walk(side) if node[0] != "group")
+        outline = [part for node in nodes for part in node if type(part) is not tuple]
+        return ("variable", " ".join(map(str, outline)))
     return None

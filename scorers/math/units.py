@@ -21,7 +21,7 @@ _UNITS = """
     day; week; month; yr yrs year; Myr; Gyr; rad radian; degree deg; percent; dollar USD; cent;
     euro; yen; K kelvin; C celsius; F fahrenheit; J joule; kJ; MJ; erg ergs; eV; keV; MeV; GeV;
     cal calorie; kcal; W watt; kW; MW; kWh; N newton; kN; dyn dyne; Pa pascal; kPa; MPa; GPa;
-    atm; Hz hertz; kHz; MHz; GHz; V volt; kV; mV; A amp ampere; mA; ohm Omega; T tesla; M;
+    atm; Hz hertz; kHz; MHz; GHz; V volt; kV; mV; A amp ampere; mA; ohm Omega; T tesla;
     mol mole; rpm
 """
 _NAMES = {name: line.split()[0] for line in _UNITS.split(";") for name in line.split()}
@@ -32,14 +32,15 @@ _SAFE_WITHOUT_SPACE = {"cm", "mm", "km", "kg", "ft", "mph", "ml", "mL", "eV", "H
 
 # After a number these change or withdraw it, so they may never be dropped as a unit.
 _NEVER_UNITS = frozenset(
-    """
-    or and not no nor never if unless except when where for but is are was isn than to at by with
-    more less fewer least most above below over under plus minus times divided negative factorial
-    root power mod modulo base choose dozen dozens half halves third thirds fourth fourths fifth
-    fifths sixth sixths seventh sevenths eighth eighths ninth ninths tenth tenths hundredth
-    hundredths thousandth thousandths hundreds thousands millions billions wrong incorrect maybe
-    approx approximately otherwise etc repeating recurring onwards upwards am
-    """.split()
+    vocabulary.words("""
+    or and not no nor never if unless except when where for but is are was isn than to at by
+    with more less fewer least most above below over under plus minus divided negative
+    factorial root power mod modulo base choose dozen dozens half halves third thirds fourth
+    fourths fifth fifths sixth sixths seventh sevenths eighth eighths ninth ninths tenth
+    tenths hundredth hundredths thousandth thousandths hundreds thousands millions billions
+    wrong incorrect maybe approx approximately otherwise etc repeating recurring onwards
+    upwards am bn quadrillion be too would could should cannot can will does did has fails works
+""")
 ).union(
     vocabulary.FUNCTIONS,
     vocabulary.CONSTANTS,
@@ -56,8 +57,10 @@ _PHRASE = re.compile(
     rf"(?>(?:(?!{TEXT_MARK}?(?:and|or)\b)(?:{_PART.pattern}|\\mu\b|[ *.°]|(?<=[a-z]{{2}})-))+)"
     rf"(?=$|[,;)\]=]|\\\}}|\\approx|{TEXT_MARK}?(?:and|or)\b)"
 )
+_PLURAL = re.compile("[A-Za-z]+s|people|children|men|women")
 _MICRO = re.compile(rf"\\mu +{TEXT_MARK}?")
 _MAX_PHRASE_LENGTH = 80
+_MAX_UNKNOWN_WORDS = 2
 
 
 class Unit(NamedTuple):
@@ -77,14 +80,24 @@ def unit_at(text: str, start: int, *, after_variable: bool, letters_are_units: b
     typeset = words[0]["mark"] == TEXT_MARK or phrase.startswith("°")
     if not all(_may_be_unit(word["word"], bool(word["mark"])) for word in words):
         return None
+    unknown = [word["word"] for word in words if not _is_known(word["word"])]
+    if len(unknown) > (0 if after_variable else _MAX_UNKNOWN_WORDS):
+        return None
     if not typeset:
         spaced = text[start - 1] == " " or words[0]["word"] in _SAFE_WITHOUT_SPACE
-        only_letters = all(len(word["word"]) == 1 for word in words)
-        doubtful = only_letters and not phrase.startswith("m/s") and not letters_are_units
-        if after_variable or doubtful or not spaced:
+        if after_variable or not spaced or _may_be_product(phrase, letters_are_units):
             return None
     name = _canonical_name(phrase)
     return Unit(name, found.end()) if name else None
+
+
+def _may_be_product(phrase: str, letters_are_units: bool) -> bool:
+    """Whether letters not set as text may be variables, as in `2 m`, `2 mg` and `2 abcd`."""
+    words = re.findall("[A-Za-z]+", phrase)
+    if all(len(word) == 1 or word == "mg" for word in words):
+        is_one_unit = len(words) == 1 or "/" in phrase
+        return not (phrase.startswith("m/s") or (letters_are_units and is_one_unit))
+    return not any(_is_known(word) or _PLURAL.fullmatch(word) for word in words)
 
 
 def _known_name(word: str) -> str | None:
@@ -93,14 +106,18 @@ def _known_name(word: str) -> str | None:
     return _NAMES.get(word) or _NAMES.get(word.lower()) or _NAMES.get(word.lower()[:-1])
 
 
+def _is_known(word: str) -> bool:
+    return bool(_known_name(word)) or word in {*_ABBREVIATIONS, *_POWER_BEFORE, "per", "of"}
+
+
 def _may_be_unit(word: str, typeset: bool) -> bool:
     if word.lower() in _NEVER_UNITS and word != "Omega":
         return False
-    if _known_name(word) or word in _ABBREVIATIONS or word in {*_POWER_BEFORE, "per", "of"}:
+    if _is_known(word):
         return True
     if typeset:
         return len(word) > 1
-    return len(word) > 3 and word[1:].islower() and bool(re.search("[aeiou]", word[1:] + word[0]))
+    return len(word) > 2 and word[1:].islower() and bool(re.search("[aeiou]", word.lower()))
 
 
 def _canonical_name(phrase: str) -> str | None:

@@ -1,5 +1,10 @@
 """The names that mean something in an answer, with or without a backslash."""
 
+
+def words(text: str) -> list[str]:
+    return text.split()
+
+
 TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth")
 
 FUNCTIONS = {
@@ -15,8 +20,10 @@ FUNCTIONS = {
 
 # How Python and SymPy print values that are not expressions.
 CONSTRUCTORS = frozenset(
-    "Matrix array Interval Interval.open Interval.Lopen Interval.Ropen Union Intersection "
-    "Complement FiniteSet Eq Rational Fraction Point Point2D Point3D".split()
+    words("""
+    Matrix array Interval Interval.open Interval.Lopen Interval.Ropen Union Intersection
+    Complement FiniteSet Eq Rational Fraction Point Point2D Point3D
+""")
 )
 
 CONSTANTS = {
@@ -27,15 +34,17 @@ CONSTANTS = {
 }
 
 VARIABLES = frozenset(
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi rho sigma tau "
-    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega hbar ell "
-    "angle triangle".split()
+    words("""
+    alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi rho sigma tau
+    upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega hbar ell
+    angle triangle
+""")
 )
 
-NUMBER_WORDS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-    "fifteen sixteen seventeen eighteen nineteen twenty"
-).split()
+NUMBER_WORDS = words("""
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty
+""")
 
 SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 SCALES |= {"trillion": 10**12}

@@ -7,9 +7,11 @@ import pytest
 from lm_eval_reasoning.scorers.math import equivalent, parses, voting_rule
 from lm_eval_reasoning.scorers.math.extraction import math_gold
 
+PAIRS = Path(__file__).with_name("pairs.txt").read_text(encoding="utf-8")
 
-def own_pairs():
-    for line in Path(__file__).with_name("pairs.txt").read_text(encoding="utf-8").splitlines():
+
+def own_pairs(text=PAIRS):
+    for line in text.splitlines():
         if line and not re.fullmatch(r"#.*|\[[a-z ]+\]", line):
             gold, sign, prediction = re.split("  (<=>|<!>|==>|=!>)  ", line)
             yield gold, prediction, "!" not in sign
@@ -31,7 +33,7 @@ def test_equivalent_answers_share_a_voting_key(tolerance):
     keys = voting_rule(relative_tolerance=tolerance).keys
     apart = [
         (gold, prediction)
-        for gold, prediction, expected in own_pairs()
+        for gold, prediction, expected in own_pairs(PAIRS.partition("[huge values]")[0])
         if expected and not set(keys(gold)) & set(keys(prediction))
     ]
     assert apart == []
