@@ -1,5 +1,8 @@
 """The errors that a user can fix."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class UserError(ValueError):
     """A mistake in the user's input. The message names the cause and the fix."""
@@ -13,3 +16,9 @@ class MissingExtraError(UserError):
             f"{feature} needs the '{extra}' extra. "
             f'In a checkout of lm-eval-reasoning, run: pip install ".[{extra}]"'
         )
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the closest known name. Empty if none is."""
+    close = get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""

@@ -1,0 +1,39 @@
+"""The `lm-eval-reasoning` command. Subcommands import what they need late, so help is instant."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from lm_eval_reasoning import __version__
+from lm_eval_reasoning.errors import UserError
+
+# Each is a module here with `main(arguments)`.
+SUBCOMMANDS = {
+    "run": "evaluate a model: takes lm_eval's flags, starts faster and can resume",
+    "data": "download tasks' data ahead of time",
+    "rescore": "score saved generations again, with no model",
+    "blame": "split a retrieval system's loss between its retriever and its reader",
+    "index": "build a corpus index for retrieval",
+    "prepare": "build task files from raw sources",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="lm-eval-reasoning",
+        description="Reasoning benchmarks and retrieval models for lm-evaluation-harness.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in SUBCOMMANDS.items():
+        subparsers.add_parser(name, help=summary, add_help=False)
+    known, arguments = parser.parse_known_args(argv)
+    try:
+        return import_module(f"{__name__}.{known.command}").main(arguments) or 0
+    except (UserError, OSError) as error:
+        print(f"lm-eval-reasoning: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("lm-eval-reasoning: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,1 @@
+"""What tasks and models exchange. Neither imports the other, so both import this."""

@@ -1,0 +1,1 @@
+"""Pinned sources, readers, validation and the bundled sample."""

@@ -1,0 +1,70 @@
+"""RoMQA (Zhong, Shi, Yih and Zettlemoyer, 2022): its archive, its folder and its records."""
+
+import shutil
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from lm_eval_reasoning.data.rows import Row, Text
+from lm_eval_reasoning.data.sources import Source
+from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import atomic_path
+
+# The only published copy. It has been reported gone, and we could not obtain its checksum.
+ARCHIVE = Source(
+    "facebookresearch/romqa/romqa_data.zip",
+    "https://s3.us-west-1.wasabisys.com/vzhong-public/RoMQA/romqa_data.zip",
+    sha256=None,
+    alternatives=(
+        """name an unpacked copy with --metadata '{"romqa_dir": "DIR"}'""",
+        """try the bundled sample with --metadata '{"romqa": {"data": "sample"}}' (data=sample)""",
+    ),
+)
+
+
+class Entity(Row):
+    text: str
+
+
+class OpenRecord(Row):
+    id: Text
+    cluster_id: Text
+    question: Text
+    complete_answer: list[Entity]
+    # Retrieved sentences, best first.
+    dpr: list[str]
+
+
+def file_name(setting: str, split: str) -> str:
+    return f"{setting}/top_20.{split}.json.bz2"
+
+
+def find_in_folder(folder: Path, name: str) -> Path:
+    """`folder` is the archive's `data` folder, or the one that it was unpacked into."""
+    for path in (folder / name, folder / "data" / name):
+        if path.is_file():
+            return path
+    raise UserError(
+        f"romqa_dir is {folder}, which holds neither {name} nor data/{name}. "
+        "Name the folder that RoMQA's archive was unpacked into."
+    )
+
+
+def unpack(archive: Path, name: str, folder: Path) -> Path:
+    """One file of the archive, unpacked into `folder` on first use."""
+    target = folder / name
+    if target.is_file():
+        return target
+    try:
+        with (
+            zipfile.ZipFile(archive) as zipped,
+            zipped.open(str(PurePosixPath("data", name))) as member,
+            atomic_path(target) as scratch,
+            scratch.open("wb") as copy,
+        ):
+            shutil.copyfileobj(member, copy)
+    except (zipfile.BadZipFile, KeyError):
+        raise UserError(
+            f"{archive} is not RoMQA's archive: data/{name} cannot be read from it. "
+            f"Delete it, or {', or '.join(ARCHIVE.alternatives)}."
+        ) from None
+    return target

@@ -1,0 +1,156 @@
+"""Reading rows from a JSON, JSON Lines or delimited file, checked against a row model."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from lm_eval_reasoning.errors import UserError
+
+MAX_CHARACTERS = 2**30
+_MAX_TITLE_ROWS = 20
+_OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open}
+_JSON_START = re.compile(r"\s*(\{|\[\s*[\[{\]])")
+_SPACE = re.compile(r"\s*")
+
+
+class Row(BaseModel):
+    """The base of row models. Fields that a model does not name are ignored."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    """A table cell holds a list as JSON. Any other single value is a list of one."""
+    if isinstance(value, str) and re.fullmatch(r"""\s*\[\s*(["'].*)?\]\s*""", value, re.DOTALL):
+        try:
+            return json.loads(value)
+        except ValueError:
+            raise ValueError('write a list as JSON, such as ["first", "second"]') from None
+    return value if isinstance(value, list) else [value]
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+RowT = TypeVar("RowT", bound=BaseModel)
+
+
+def read_rows(path: Path, model: type[RowT]) -> list[RowT]:
+    """Every row of the file. A bad row is named by file, place and field."""
+    text = read_text(path)
+    required = [name for name, field in model.model_fields.items() if field.is_required()]
+    found = _json_rows(path, text) if _JSON_START.match(text) else _table_rows(path, text, required)
+    rows = [validate_row(model, row, f"{path}, {place}") for place, row in found]
+    if not rows:
+        raise UserError(f"{path} holds no rows.")
+    return rows
+
+
+def read_text(path: Path) -> str:
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
+            text: str = file.read(MAX_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, EOFError) as error:
+        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(f"{path} holds over {MAX_CHARACTERS:,} characters. Split it.")
+    return text
+
+
+def validate_row(model: type[RowT], row: Any, place: str) -> RowT:
+    if not isinstance(row, dict):
+        raise UserError(f"{place}: a row must be an object with named fields.")
+    fields: dict[str, Any] = {}
+    for name, value in row.items():
+        if field_name(name) in fields and field_name(name) in model.model_fields:
+            raise UserError(f"{place}: the field '{field_name(name)}' is given twice. Remove one.")
+        if value is not None:
+            fields[field_name(name)] = value
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise UserError(f"{place}, {describe(error)}.") from None
+
+
+def describe(error: ValidationError) -> str:
+    """The first fault, in a few words."""
+    fault = error.errors()[0]
+    reason = "it is missing" if fault["type"] == "missing" else fault["msg"]
+    reason = reason.removeprefix("Value error, ")
+    return f"field '{'.'.join(map(str, fault['loc']))}': {reason}" if fault["loc"] else reason
+
+
+def field_name(written: str) -> str:
+    return re.sub(r"[\s-]+", "_", written.strip().lower())
+
+
+def _json_rows(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    """The items of an array, or a run of objects."""
+    decoder, position, count = json.JSONDecoder(), 0, 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        try:
+            value, position = decoder.raw_decode(text, space.end())
+        except RecursionError:
+            raise UserError(f"{path} is nested too deeply to be a file of rows.") from None
+        except ValueError as error:
+            raise UserError(f"{path} is not valid JSON: {error}.") from None
+        for row in value if isinstance(value, list) else [value]:
+            count += 1
+            yield f"row {count}", row
+
+
+def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tuple[str, Any]]:
+    csv.field_size_limit(MAX_CHARACTERS)
+    delimiter, titles, header = _find_header(path, text, required)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
+    try:
+        for cells in islice(reader, titles + 1, None):
+            if not "".join(cells).strip() or list(map(field_name, cells)) == header:
+                continue
+            place = f"line {reader.line_num}"
+            if "".join(cells[len(header) :]).strip():
+                raise UserError(
+                    f"{path}, {place}: {len(cells)} cells under {len(header)} column names. "
+                    f"Put quotes around any cell that holds {delimiter!r}."
+                )
+            yield place, {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+    except csv.Error as error:
+        raise UserError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
+    """The delimiter, the number of rows above the header, and the column names."""
+    candidates = [
+        (delimiter, index, list(map(field_name, cells)))
+        for delimiter in ",;\t|"
+        for index, cells in enumerate(
+            islice(csv.reader(io.StringIO(text[: 2**20]), delimiter=delimiter), _MAX_TITLE_ROWS)
+        )
+    ]
+    if not candidates:
+        raise UserError(f"{path} holds no rows.")
+    delimiter, index, header = max(candidates, key=lambda found: len({*found[2]} & {*required}))
+    if missing := [name for name in required if name not in header]:
+        raise UserError(
+            f"{path} has no column named {', '.join(missing)}. It must be JSON, JSON Lines, "
+            f"or a table whose header names {', '.join(required)}."
+        )
+    if repeated := [name for name in required if header.count(name) > 1]:
+        raise UserError(f"{path} has two columns named '{repeated[0]}'. Remove one.")
+    return delimiter, index, header

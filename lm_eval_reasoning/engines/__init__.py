@@ -1,0 +1,1 @@
+"""Samples, log-probabilities and token distributions from any back end, and their store."""

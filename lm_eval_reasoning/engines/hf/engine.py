@@ -1,0 +1,197 @@
+"""The adapter for transformers models."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import xxhash
+from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
+from lm_eval.models.huggingface import HFLM
+from tqdm import tqdm
+
+from lm_eval_reasoning.contracts.evidence import prompt_text
+from lm_eval_reasoning.engines.base import Engine, Finished, causal_room
+from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
+from lm_eval_reasoning.engines.hf import causal, t5
+from lm_eval_reasoning.engines.hf.batches import tokens_per_pass, unwrapped
+from lm_eval_reasoning.engines.hf.batching import Decoder, generate_fast
+from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.prefixes import Tokens
+from lm_eval_reasoning.engines.hf.rows import Writer
+from lm_eval_reasoning.engines.hf.scoring import score_causal, score_seq2seq
+from lm_eval_reasoning.engines.hf.stock import generate_stock
+from lm_eval_reasoning.engines.types import Detail, Draw, Job
+from lm_eval_reasoning.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+_STOCK_BATCH_SIZE = 16
+_GREEDY_SETTINGS = (
+    "bad_words_ids",
+    "begin_suppress_tokens",
+    "early_stopping",
+    "forced_eos_token_id",
+    "length_penalty",
+    "min_length",
+    "min_new_tokens",
+    "no_repeat_ngram_size",
+    "num_beams",
+    "repetition_penalty",
+    "suppress_tokens",
+)
+
+
+class SharingHFLM(HFLM):  # type: ignore[misc]
+    """The stock model, on which the engine takes the fast path wherever that is exact."""
+
+    def obstacle(self) -> str | None:
+        """What in this model needs the stock path."""
+        model = unwrapped(self.model)
+        adapters = getattr(self.model, "peft_config", {}).values()
+        if any(a.is_prompt_learning or getattr(a, "alora_invocation_tokens", 0) for a in adapters):
+            return "an adapter that depends on the prompt"
+        if self.mixed_precision_dtype is not None:
+            return "mixed precision"
+        parameters = list(model.parameters())
+        if len({p.device for p in parameters}) > 1 or any(
+            hasattr(p, "device_mesh") for p in parameters
+        ):
+            return "a model spread over several devices"
+        if self.device.type not in ("cpu", "cuda"):
+            return f"the device '{self.device.type}'"
+        return t5.obstacle(model) if self.backend == "seq2seq" else causal.obstacle(model.config)
+
+    def _loglikelihood_tokens(
+        self, requests: Sequence[Any], disable_tqdm: bool = False, override_bs: int | None = None
+    ) -> Any:
+        pairs = [(tuple(context), tuple(continuation)) for _, context, continuation in requests]
+        servable = all(context and 0 < len(rest) <= self.max_length for context, rest in pairs)
+        if self.obstacle() or not servable:
+            return super()._loglikelihood_tokens(requests, disable_tqdm, override_bs)
+        score = score_causal if self.backend == "causal" else score_seq2seq
+        distinct = list(dict.fromkeys(pairs))
+        scores: dict[Any, Any] = {}
+        bar = tqdm(total=len(distinct), desc="Scoring", disable=disable_tqdm or self.rank != 0)
+        with bar, fast_cpu_kernels(self.model):
+            for scored in shrinking(
+                lambda left, size: score(self, left, size), distinct, tokens_per_pass(self.device)
+            ):
+                scores.update(scored)
+                bar.update(len(scored))
+        return [scores[pair] for pair in pairs]
+
+
+class TransformersEngine(Engine):
+    details = Detail.TOKEN_LOGPROBS | Detail.DISTRIBUTION
+
+    def __init__(self, lm: Any, store: Path | None = None, max_rows: int | None = None) -> None:
+        super().__init__(lm, store)
+        self._obstacle = lm.obstacle() if isinstance(lm, SharingHFLM) else "--model hf"
+        # A CPU gains nothing from more rows. Memory may allow fewer.
+        self._max_rows = max_rows or (64 if lm.device.type == "cpu" else 1024)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"stock_path_because_of": self._obstacle}
+
+    def prompt_room(self, new_tokens: int) -> int:
+        window = int(self.lm.max_length)
+        return window if self.lm.backend == "seq2seq" else causal_room(window, new_tokens)
+
+    def checkpoint_defaults(self) -> dict[str, Any]:
+        changed = self.lm.model.generation_config.to_diff_dict()
+        return {name: changed[name] for name in _GREEDY_SETTINGS if name in changed}
+
+    def _identify(self) -> dict[str, Any]:
+        lm = self.lm
+        if isinstance(lm.pretrained, str):
+            subfolder = getattr(lm, "subfolder", "")
+            weights = [checkpoint_fingerprint(lm.pretrained, lm.revision, subfolder)]
+            weights += [checkpoint_fingerprint(name) for name in (lm.peft, lm.delta) if name]
+        else:
+            weights = [_weights_hash(lm.model)]
+        config = lm.model.config.to_dict()
+        for incidental in ("_name_or_path", "transformers_version"):
+            config.pop(incidental, None)
+        return {
+            "weights": weights,
+            "files": getattr(lm, "gguf_file", None),
+            "config": config,
+            "dtypes": [lm.model.dtype, lm.mixed_precision_dtype, lm.softmax_dtype],
+            "vocabulary": xxhash.xxh3_128_hexdigest(
+                repr(sorted(lm.tokenizer.get_vocab().items())).encode()
+            ),
+            "text": [lm.add_bos_token, lm.prefix_token_id, lm.think_end_token, lm.truncation],
+            "window": lm.max_length,
+        }
+
+    def _draw(self, draws: Sequence[Draw], details: Detail) -> Iterator[Finished]:
+        lm, encode = self.lm, cache(self._encode)
+        writer = Writer(lm, details)
+
+        def fast(left: list[Draw], rows: int) -> Iterator[Finished]:
+            prompts = {draw: encode(draw.job) for draw in left}
+            pass_tokens = max(1, tokens_per_pass(lm.device) * rows // self._max_rows)
+            with fast_cpu_kernels(lm.model):
+                yield from generate_fast(self._decoder(pass_tokens), writer, prompts, rows)
+
+        def stock(left: list[Draw], rows: int) -> Iterator[Finished]:
+            return generate_stock(lm, writer, {draw: encode(draw.job) for draw in left}, rows)
+
+        paths: dict[bool, list[Draw]] = {True: [], False: []}
+        for draw in draws:
+            paths[self._obstacle is None and draw.job.settings.extra_json == "{}"].append(draw)
+        yield from shrinking(fast, paths[True], self._max_rows)
+        size = lm.batch_size if isinstance(lm.batch_size, int) else _STOCK_BATCH_SIZE
+        yield from shrinking(stock, paths[False], size)
+
+    def _decoder(self, pass_tokens: int) -> Decoder:
+        if self.lm.backend == "seq2seq":
+            return t5.T5Decoder(unwrapped(self.lm.model), pass_tokens)
+        return causal.CausalDecoder(self.lm.model, pass_tokens)
+
+    def _encode(self, job: Job) -> Tokens:
+        room = self.prompt_room(job.settings.max_gen_toks)
+        tokens, _ = self.lm.tok_batch_encode(
+            [prompt_text(job.prompt)], left_truncate_len=room, truncation=self.lm.truncation
+        )
+        return tuple(tokens[0].tolist()) or (self.lm.prefix_token_id,)
+
+
+def shrinking(
+    work: Callable[[list[Key], int], Iterator[list[tuple[Key, Value]]]],
+    keys: Sequence[Key],
+    size: int,
+) -> Iterator[list[tuple[Key, Value]]]:
+    """Run `work`. When memory runs out, halve its size and go on with what is unfinished."""
+    left = dict.fromkeys(keys)
+    while left:
+        try:
+            for finished in work(list(left), size):
+                for key, _ in finished:
+                    del left[key]
+                yield finished
+        except Exception as error:
+            if not (isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)):
+                raise
+            if size == 1:
+                raise UserError(
+                    "Memory ran out on a single request. Use a smaller model or dtype, or lower "
+                    "max_length."
+                ) from None
+            size //= 2
+            logger.warning("Memory ran out. Going on with batches of half the size.")
+        else:
+            return
+        clear_device_cache(garbage_collection=True)
+
+
+def _weights_hash(model: Any) -> str:
+    hasher = xxhash.xxh3_128()
+    for tensor in model.state_dict().values():
+        hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return hasher.hexdigest()

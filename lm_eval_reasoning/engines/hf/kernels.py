@@ -1,0 +1,53 @@
+"""Faster CPU kernels for the same float32 arithmetic."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+# Below this many rows the BLAS is up to twice as fast with the weights as its left operand.
+_FEW_ROWS = 96
+
+
+@contextmanager
+def fast_cpu_kernels(model: nn.Module) -> Iterator[None]:
+    """For inference only. Results change by float rounding at most."""
+    changed = []
+    usable = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    for module in model.modules() if usable else ():
+        if "forward" in vars(module):
+            continue
+        if type(module) is nn.Linear:
+            if module.weight.is_cpu and module.weight.dtype == torch.float32:
+                vars(module)["forward"] = partial(_linear, module)
+                changed.append(module)
+        elif type(module).__name__ == "NewGELUActivation":
+            vars(module)["forward"] = _gelu
+            changed.append(module)
+    try:
+        yield
+    finally:
+        for module in changed:
+            del vars(module)["forward"]
+
+
+def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+        return nn.Linear.forward(layer, inputs)
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    if len(rows) > _FEW_ROWS:
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
+            rows, layer.weight, layer.bias, "none", [], ""
+        )
+    else:
+        outputs = (layer.weight @ rows.T).T.contiguous()
+        if layer.bias is not None:
+            outputs += layer.bias
+    return outputs.view(*inputs.shape[:-1], layer.out_features)
+
+
+def _gelu(inputs: Tensor) -> Tensor:
+    return nn.functional.gelu(inputs, approximate="tanh")

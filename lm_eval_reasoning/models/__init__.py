@@ -1,0 +1,1 @@
+"""Harness models, a module a system."""

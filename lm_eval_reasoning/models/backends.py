@@ -1,0 +1,57 @@
+"""Loading the model that a wrapper reads with."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import lm_eval.models  # noqa: F401  (fills the registry)
+from lm_eval.api.registry import get_model, model_registry
+
+from lm_eval_reasoning.engines.adapters import engine_for
+from lm_eval_reasoning.engines.base import Engine
+from lm_eval_reasoning.engines.reader import Reader
+from lm_eval_reasoning.engines.store import Store
+from lm_eval_reasoning.errors import UserError, did_you_mean
+
+DEFAULT_BACKEND = "hf-fast"
+
+
+def open_store(store: str | Path | None) -> Path | None:
+    """Check a `store=` argument, so that a bad one is refused before the model loads."""
+    return Store(Path(store).expanduser()).path if store else None
+
+
+def check_backend(backend: str, arguments: dict[str, Any]) -> None:
+    if backend not in model_registry:
+        raise UserError(
+            f"backend={backend} is no harness model.{did_you_mean(backend, model_registry.keys())}"
+        )
+    if backend.startswith(("hf", "vllm")) and "pretrained" not in arguments:
+        raise UserError("Name the model that reads, such as pretrained=google/flan-t5-base.")
+
+
+def load_engine(backend: str, store: str | None, arguments: dict[str, Any]) -> Engine:
+    """The engine of any harness model, loaded with these arguments."""
+    check_backend(backend, arguments)
+    path, model_class = open_store(store), get_model(backend)
+    if not issubclass(model_class, Reader):
+        return engine_for(model_class.create_from_arg_obj(arguments), path)
+    if model_class.prepare is not Reader.prepare or (
+        model_class.generate_until is not Reader.generate_until
+    ):
+        raise UserError(
+            f"backend={backend} is itself a wrapper. Name a plain model, such as hf-fast."
+        )
+    return model_class(store=store, **arguments).engine  # type: ignore[call-arg]
+
+
+def side_device(requested: str | None) -> str:
+    """The device for a model that works beside the reader. Like `hf`, it falls back to the CPU."""
+    import torch
+
+    if requested and not requested.startswith("cuda"):
+        return requested
+    if not torch.cuda.is_available():
+        return "cpu"
+    rank = os.environ.get("LOCAL_RANK")
+    return f"cuda:{rank}" if rank else requested or "cuda"

@@ -1,0 +1,25 @@
+"""`hf-fast`: `hf`, with shared work done once and continuous batching."""
+
+from typing import Any
+
+from lm_eval_reasoning.engines.hf.engine import SharingHFLM, TransformersEngine
+from lm_eval_reasoning.engines.reader import Reader
+from lm_eval_reasoning.models.backends import open_store
+
+
+class FastHF(Reader):
+    def __init__(
+        self,
+        pretrained: Any,
+        store: str | None = None,
+        batch_size: int | str = "auto",
+        max_batch_size: int | None = None,
+        **hf_arguments: Any,
+    ) -> None:
+        path = open_store(store)
+        # The command line cannot tell its default of 1 from a choice, so 1 means automatic.
+        chosen = int(batch_size) if str(batch_size).isdigit() and int(batch_size) > 1 else None
+        max_rows = chosen or max_batch_size
+        # The harness's own search for a batch size can take minutes on a CPU.
+        lm = SharingHFLM(pretrained, batch_size=max_rows or 8, **hf_arguments)
+        super().__init__(TransformersEngine(lm, path, max_rows))

@@ -1,0 +1,72 @@
+"""The harness's own `run` command, with a quick start and a generation store."""
+
+import inspect
+import logging
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from importlib.util import find_spec
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from lm_eval_reasoning.contracts.run import run_with
+from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
+from lm_eval_reasoning.plugin.launch import ensure_registered, task_manager, using_task_manager
+
+STORE_NAME = "generations.sqlite"
+
+
+def run_harness(flags: Namespace) -> None:
+    ensure_registered()
+    from lm_eval.utils import setup_logging
+
+    from lm_eval_reasoning.engines.store import Store
+
+    setup_logging()
+    config = _read_config(flags)
+    tasks = [config.tasks] if isinstance(config.tasks, str) else config.tasks
+    patterns = [name for names in tasks for name in names.split(",")]
+    if not patterns:
+        raise UserError("Name the tasks to run, such as --tasks entailmentbank_qa.")
+    manager = task_manager(patterns, config.metadata, config.include_path)
+    _check_model(config.model, config.model_args)
+    store = None
+    if config.output_path:
+        output = Path(config.output_path)
+        store = Store((output.parent if output.suffix == ".json" else output) / STORE_NAME).path
+    with using_task_manager(manager), run_with(store=store):
+        flags.func(flags)
+
+
+def _read_config(flags: Namespace) -> Any:
+    from lm_eval.config.evaluate_config import EvaluatorConfig
+
+    try:
+        # The harness reads the flags again, and prints what there is to say then.
+        with redirect_stdout(StringIO()), _quiet():
+            return EvaluatorConfig.from_cli(flags)
+    except (ValueError, TypeError) as error:
+        raise UserError(str(error)) from None
+
+
+def _check_model(name: str, arguments: dict[str, Any]) -> None:
+    import lm_eval.models  # noqa: F401  (fills the registry)
+    from lm_eval.api.registry import get_model, model_registry
+
+    if name not in model_registry:
+        raise UserError(f"There is no model '{name}'.{did_you_mean(name, model_registry.keys())}")
+    if name == "vllm" and not find_spec("vllm"):
+        raise MissingExtraError("--model vllm", "vllm")
+    needed = inspect.signature(get_model(name)).parameters.get("pretrained")
+    if needed and needed.default is needed.empty and "pretrained" not in arguments:
+        raise UserError(f"--model {name} needs a checkpoint: --model_args pretrained=NAME.")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,31 @@
+"""From a `retriever=` argument to a retriever."""
+
+from typing import Any
+
+from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.retrieval.base import Retriever
+
+_SHORT_NAMES = {
+    "contriever": "facebook/contriever",
+    "dpr": "facebook/dpr-question_encoder-single-nq-base",
+}
+
+
+def load_retriever(name: str, passage_encoder: str | None, device: Any) -> Retriever:
+    """`name` is `bm25`, `contriever`, `dpr`, a hub id or a folder."""
+    if name.lower() == "bm25":
+        from lm_eval_reasoning.retrieval.bm25 import Bm25Retriever
+
+        return Bm25Retriever()
+    from lm_eval_reasoning.retrieval.dense import DenseRetriever
+    from lm_eval_reasoning.retrieval.encoders import load_encoders
+
+    location = _SHORT_NAMES.get(name.lower(), name)
+    try:
+        return DenseRetriever(load_encoders(location, passage_encoder, device))
+    except OSError as error:
+        raise UserError(
+            f"Cannot load the retriever '{location}': {str(error).splitlines()[0]}\n"
+            "Set retriever= to a hub id, a folder, contriever, dpr or bm25."
+            + (did_you_mean(name, ["bm25", *_SHORT_NAMES]) if location == name else "")
+        ) from None

@@ -1,0 +1,1 @@
+"""Benchmark hooks, a module a benchmark."""

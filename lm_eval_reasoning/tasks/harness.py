@@ -1,0 +1,218 @@
+"""A benchmark as a harness task."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cache
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import TemplateError
+from lm_eval.api.task import ConfigurableTask
+from lm_eval.config.task import TaskConfig
+from lm_eval.utils import env as jinja
+
+from lm_eval_reasoning.contracts.evidence import SLOT, Prompt, prompt_text
+from lm_eval_reasoning.contracts.record import Doc, Exchange, Record
+from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.tasks.base import Benchmark
+from lm_eval_reasoning.tasks.options import OptionsT, read_options, unknown_option
+
+if TYPE_CHECKING:
+    from lm_eval_reasoning.engines.base import Engine
+
+# The name under which a document's Record travels through the harness's metrics.
+RECORD = "record"
+_COUNTS = dict.fromkeys(["unscored", "shortened_evidence", "truncated_prompts"], False)
+# The class reads the data and scores it, so the harness would ignore these in silence.
+_REPLACED_KEYS = {
+    "custom_dataset",
+    "dataset_path",
+    "filter_list",
+    "metric_list",
+    "process_docs",
+    "process_results",
+}
+_compiled = cache(jinja.from_string)
+
+
+class Docs(list[Doc]):
+    """As much of a `datasets.Dataset` as the harness uses, without a trip through Arrow."""
+
+    @property
+    def features(self) -> Doc:
+        return self[0]
+
+
+class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc]
+    def __init__(self, config: dict[str, Any]) -> None:
+        """Besides the harness's keys, `config` may hold `options`, and `docs` to skip loading."""
+        config = {key: value for key, value in config.items() if key not in ("class", "include")}
+        defaults, metadata = config.pop("options", None) or {}, config.pop("metadata", None) or {}
+        self._given_docs: list[Doc] | None = config.pop("docs", None)
+        self.name = config["task"]
+        self._check_yaml(config, defaults)
+        self.options = read_options(
+            self.options_model,  # type: ignore[arg-type]
+            [defaults, metadata],
+            self.name,
+            self.family,
+        )
+        self.data_files = {}
+        self.predict_only = False
+        self._asked_view: Doc | None = None
+        if self.options.data == "sample" or self.options.data_file:
+            origin = "own data" if self.options.data_file else "sample"
+            config["task_alias"] = f"{config.get('task_alias', self.name)} ({origin})"
+        saved = {
+            "version": metadata.get("version", 1),
+            "config_source": metadata.get("config_source"),
+            "class": f"{type(self).__module__}.{type(self).__qualname__}",
+            "family": self.family,
+            "options": self.options.model_dump(mode="json"),
+            "data_files": self.data_files,
+        }
+        ConfigurableTask.__init__(
+            self, config=config | {"metadata": saved, "test_split": "test", "metric_list": []}
+        )
+
+    def _check_yaml(self, config: dict[str, Any], defaults: dict[str, Any]) -> None:
+        keys = {field.name for field in fields(TaskConfig)} - _REPLACED_KEYS | {"options"}
+        for key in config.keys() - keys:
+            raise UserError(
+                f"{self.name}: {type(self).__name__} takes no YAML key '{key}'."
+                + (did_you_mean(key, keys) if key not in _REPLACED_KEYS else " Remove it.")
+            )
+        for name in defaults.keys() - self.options_model.model_fields.keys():
+            raise unknown_option(name, list(self.options_model.model_fields), self.name)
+
+    def download(self, dataset_kwargs: Any = None) -> None:
+        self.dataset = {"test": Docs(self._given_docs or self.load_docs())}
+
+    def fewshot_docs(self) -> list[Doc]:
+        # Filled in when requests are built, since most runs need no exemplars.
+        return []
+
+    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
+        if self.OUTPUT_TYPE != "generate_until" and not engine.can_score:
+            raise UserError(
+                f"{self.name} needs the log-probability of a given text, which a chat API does "
+                "not supply. Use hf, hf-fast, vllm or vllm-fast."
+            )
+        tokenizer = getattr(engine.lm, "tokenizer", None)
+        if uses_chat_template and getattr(tokenizer, "chat_template", True) is None:
+            raise UserError("This model has no chat template. Leave out --apply_chat_template.")
+        self.check_engine(engine)
+
+    def build_all_requests(self, **settings: Any) -> None:
+        evaluator = sys.modules.get("lm_eval.evaluator")
+        if evaluator and not hasattr(evaluator, "reasoning_plugin"):
+            raise UserError(
+                f"{self.name} needs the plugin, whose start-up hook did not run in this process. "
+                "Call lm_eval_reasoning.register() first, or use `lm-eval-reasoning run`."
+            )
+        self.load_exemplars(self.config.num_fewshot or 0)
+        # The harness's request cache ignores options, so it would serve another run's prompts.
+        super().build_all_requests(**settings | {"cache_requests": False})
+
+    def load_exemplars(self, shots: int) -> None:
+        if not shots:
+            return
+        pool = self.exemplars()
+        available = len(self.eval_docs) - 1 if pool is None else len(pool)
+        if shots > available:
+            raise UserError(
+                f"{self.name} has {available} examples to show, so --num_fewshot cannot be {shots}."
+            )
+        if pool is None:
+            # The sampler leaves out the asked document only when the splits have one name.
+            self.fewshot_cfg.split = self.config.test_split
+        self.sampler.replace_df(self.eval_docs if pool is None else pool)
+
+    def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> str:
+        view = doc if doc is self._asked_view else self.views(doc)[0]
+        values = dict(view)
+        if evidence := self.evidence(view):
+            asked = doc is self._asked_view
+            values["evidence"] = SLOT if asked else evidence.render(evidence.in_file_order)
+        template = doc_to_text or self.config.doc_to_text
+        if callable(template):
+            return str(template(values))
+        try:
+            return str(values[template] if template in view else _compiled(template).render(values))
+        except TemplateError as error:
+            raise UserError(
+                f"{self.name}: doc_to_text cannot be filled in: {error}. "
+                f"Its fields are: {', '.join(values)}."
+            ) from None
+
+    def fewshot_context(self, doc: Doc, num_fewshot: int, **settings: Any) -> list[Any]:
+        """Each view of the document, with its prompt. The slot for evidence is left open."""
+        prompts = []
+        for view in self.views(doc):
+            self._asked_view = asked = dict(view)
+            prompts.append((view, super().fewshot_context(asked, num_fewshot, **settings)))
+        return prompts
+
+    def construct_requests(
+        self, doc: Doc, ctx: list[tuple[Doc, Prompt]], **settings: Any
+    ) -> list[Request]:
+        requests: list[Request] = []
+        for view, template in ctx:
+            evidence = self.evidence(view) if SLOT in prompt_text(template) else None
+            prompt = evidence.fill(template, evidence.in_file_order) if evidence else template
+            built = super().construct_requests(view, prompt, **settings)
+            for instance in built if isinstance(built, list) else [built]:
+                requests.append(
+                    Request(
+                        instance.request_type,
+                        doc,
+                        instance.arguments,
+                        len(requests),
+                        instance.metadata,
+                        evidence=evidence,
+                        template=template,
+                    )
+                )
+        return requests
+
+    def override_metric(self, metric_name: str) -> None:
+        """The harness calls this only for `--predict_only`."""
+        self.predict_only = True
+
+    def apply_filters(self) -> None:
+        records = []
+        for doc_id, group in groupby(self.instances, key=lambda request: request.doc_id):
+            requests = list(group)
+            # A rank with fewer requests is padded with its last one, which gains extra responses.
+            exchanges = [
+                Exchange(
+                    request.trace, [r for r in request.resps[: request.repeats] if r is not None]
+                )
+                for request in requests
+            ]
+            records.append(Record(doc_id, requests[0].doc, exchanges))
+            for request in requests:
+                request.filtered_resps["none"] = records[-1]
+        if not self.predict_only:
+            self.judge(records)
+
+    def process_results(self, doc: Doc, results: list[Record]) -> dict[str, Record]:
+        return {RECORD: results[0]}
+
+    def complete_log_row(self, row: dict[str, Any]) -> None:
+        """Put the record's JSON in its place in a row of the harness's sample log."""
+        row.update(row.pop(RECORD).log_fields())
+
+    def table_row(self, records: Sequence[Record]) -> dict[str, Any]:
+        """The task's entry in the harness's `results`."""
+        if self.predict_only:
+            return {"bypass,none": 999, "bypass_stderr,none": "N/A"}
+        row: dict[str, Any] = {}
+        directions = _COUNTS | self.directions
+        for metric, (value, stderr) in self.report(records).items():
+            row[f"{metric},none"] = value
+            row[f"{metric}_stderr,none"] = "N/A" if stderr is None else stderr
+            self._higher_is_better[metric] = directions.get(metric, True)
+        return row

@@ -1,0 +1,24 @@
+"""Means with their standard errors."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+
+class Estimate(NamedTuple):
+    value: float
+    stderr: float | None = None
+
+
+def mean_estimate(values: Sequence[float], clusters: Sequence[Hashable] | None = None) -> Estimate:
+    """The mean. Where values are not independent, name their clusters for a clustered error."""
+    mean = math.fsum(values) / len(values)
+    residuals: dict[Hashable, float] = defaultdict(float)
+    for cluster, value in zip(clusters or range(len(values)), values, strict=True):
+        residuals[cluster] += value - mean
+    count = len(residuals)
+    if count < 2:
+        return Estimate(mean)
+    spread = math.fsum(residual**2 for residual in residuals.values()) * count / (count - 1)
+    return Estimate(mean, math.sqrt(spread) / len(values))

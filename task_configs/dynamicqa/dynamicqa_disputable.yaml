@@ -1,0 +1,3 @@
+include: dynamicqa_temporal.yaml
+task: dynamicqa_disputable
+dataset_name: disputable

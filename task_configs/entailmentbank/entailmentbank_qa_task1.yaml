@@ -1,0 +1,3 @@
+include: entailmentbank_qa.yaml
+task: entailmentbank_qa_task1
+dataset_name: task1

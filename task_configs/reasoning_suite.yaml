@@ -1,0 +1,7 @@
+# Each family's main task that needs nothing but a model.
+group: reasoning_suite
+task:
+  - entailmentbank_qa
+  - dynamicqa_temporal
+metadata:
+  version: 1
