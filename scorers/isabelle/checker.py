@@ -58,6 +58,8 @@ def check_proofs(
     attempts: Iterable[Attempt], *, isabelle: str | None = None, step_seconds: float = 30.0
 ) -> list[Verdict]:
     """A verdict for each attempt, in order. `isabelle` is the command, if it is not on PATH."""
+    if not step_seconds > 0:
+        raise UserError(f"The time for a proof step must be positive, not {step_seconds}.")
     attempts = list(attempts)
     executable = find_isabelle(isabelle)
     verdicts = {}

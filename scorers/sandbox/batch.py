@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import selectors
 import socket
 import sys
@@ -64,9 +63,7 @@ def _refusal(cause: str) -> UserError:
 
 def _preload(program: str) -> str:
     """The lightest parent that suits the program, as a bigger one takes longer to fork."""
-    if "scipy" in program:
-        return "scipy"
-    return "sympy" if re.search("sympy|numpy|mpmath", program) else "plain"
+    return next((name for name in ("scipy", "numpy", "sympy") if name in program), "plain")
 
 
 class _Job:

@@ -11,6 +11,7 @@ SCIPY = "scipy.integrate scipy.linalg scipy.optimize scipy.special scipy.stats"
 
 
 def warm_up(preload: str) -> None:
+    """Each of "plain", "sympy", "numpy" and "scipy" includes those before it."""
     # Programs cannot start threads. Native libraries read these; `os.environ` stays empty.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.putenv(variable, "1")
@@ -19,6 +20,7 @@ def warm_up(preload: str) -> None:
         importlib.import_module(name)
     if preload != "plain":
         _warm_sympy()
+    if preload in ("numpy", "scipy"):
         _seed_numpy()
     if preload == "scipy":
         with suppress(ModuleNotFoundError):  # then the programs fail on their own import

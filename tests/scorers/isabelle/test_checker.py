@@ -174,6 +174,8 @@ def test_the_header_defines_functions_even_inside_an_event_loop(isabelle):
 def test_mistakes_of_the_user(isabelle, monkeypatch, tmp_path):
     with pytest.raises(UserError, match="bin/isabelle"):
         check_proofs([], isabelle=str(tmp_path / "missing"))
+    with pytest.raises(UserError, match="positive"):
+        check_proofs([], step_seconds=0)
     with pytest.raises(UserError, match="theorem NAME"):
         check_proofs([Attempt('"1 = 1"', "by simp")])
     monkeypatch.setitem(sys.modules, "isabelle_client", None)

@@ -174,6 +174,7 @@ def test_ordinary_python_works():
         "import hashlib, lzma, sqlite3; print(hashlib.md5().hexdigest()[:4])": "d41d",
         "import numpy as np; print(np.linalg.inv(2 * np.eye(200)).sum())": "100.0",
         "from sympy import *\nfrom sympy.abc import x\nprint(limit(sin(x) / x, x, 0))": "1",
+        "import sympy as s; print(s.lambdify(s.S('x'), s.S('exp(x)'))(0))": "1.0",
         "from scipy.optimize import linprog; print(linprog([1], bounds=[(2, 3)]).fun)": "2.0",
     }
     results = run_programs(expected, timeout=60)
