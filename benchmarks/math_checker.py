@@ -2,10 +2,12 @@
 
     pip install --target /tmp/peer "math-verify[antlr4_13_2]"
     PYTHONPATH=/tmp/peer python benchmarks/math_checker.py [--disagreements]
+    python benchmarks/math_checker.py --pairs FILE
     python benchmarks/math_checker.py --voting
 
 LM_EVAL_REASONING_DATA names the data folder. Each checker gets the same extracted answers, in a
 new process on one core, so its caches are cold and its first call is part of its time.
+Times are CPU time.
 """
 
 import argparse
@@ -72,14 +74,14 @@ def load_math_verify():
 
 def measure(load, pairs):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    start = time.perf_counter()
+    start = time.process_time()
     check = load()
-    import_seconds = time.perf_counter() - start
+    import_seconds = time.process_time() - start
     verdicts, seconds = [], []
     for pair in pairs:
-        start = time.perf_counter()
+        start = time.process_time()
         verdicts.append(check(*pair))
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return verdicts, seconds, import_seconds
 
 
@@ -107,7 +109,18 @@ def compare(title, pairs, show_disagreements):
         print(f"  we {'accept' if accepted else 'reject'}: {gold!r} | {prediction!r}")
 
 
-def time_voting(samples):
+def score_labelled(path):
+    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    pairs = [(row["gold"], row["prediction"]) for row in rows]
+    verdicts, seconds, _ = in_new_process(measure, load_ours, pairs)
+    wrong = [said for said, row in zip(verdicts, rows, strict=True) if said != row["equivalent"]]
+    print(
+        f"{len(rows) - len(wrong)} of {len(rows)} right, {sum(wrong)} false accepts, "
+        f"slowest {max(seconds):.3f} s"
+    )
+
+
+def time_voting(count, samples):
     """Half of each vote is the gold, and half is any MATH gold with a number changed."""
     from lm_eval_reasoning.scorers.math import voting_rule
     from lm_eval_reasoning.scorers.math.extraction import math_gold
@@ -121,11 +134,13 @@ def time_voting(samples):
             return gold
         return re.sub(r"\d+", str(draw.randrange(1000)), draw.choice(golds), count=1)
 
-    problems = [(gold, [sample(gold) for _ in range(samples)]) for gold in golds[::10]]
-    start = time.perf_counter()
+    problems = [
+        (gold, [sample(gold) for _ in range(samples)]) for gold in golds[:: len(golds) // count]
+    ]
+    start = time.process_time()
     for gold, answers in problems:
         Vote(answers, voting_rule()).metrics(gold)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     distinct = sum(len(set(answers)) for _, answers in problems) / len(problems)
     print(f"{len(problems)} votes x {samples} samples ({distinct:.0f} distinct): {seconds:.1f} s")
 
@@ -134,10 +149,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--disagreements", action="store_true", help="print each one")
     parser.add_argument("--voting", action="store_true", help="time votes on one core instead")
+    parser.add_argument("--pairs", type=Path, help="score a JSONL file of labelled pairs instead")
     options = parser.parse_args()
+    if options.pairs:
+        score_labelled(options.pairs)
+        return
     if options.voting:
-        for samples in (256, 2560):
-            in_new_process(time_voting, samples)
+        for count, samples in ((500, 256), (50, 256), (50, 2560)):
+            in_new_process(time_voting, count, samples)
         return
     pairs = list(dict.fromkeys(pair for pair in real_pairs() if all(pair)))
     plain = [pair for pair in pairs if all(map(PLAIN_NUMBER.fullmatch, pair))]

@@ -7,7 +7,8 @@ reason to compare two answers, never a verdict.
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from itertools import pairwise
+from functools import lru_cache
+from itertools import pairwise, product
 
 from lm_eval_reasoning.scorers.math import regions, trees
 from lm_eval_reasoning.scorers.math.answers import (
@@ -28,10 +29,11 @@ from lm_eval_reasoning.scorers.math.probing import OutOfWorkError, Prober, round
 from lm_eval_reasoning.scorers.math.reading import read
 from lm_eval_reasoning.scorers.math.trees import Tree
 
-_Leaves = frozenset[Tree | str]
+_Leaves = list[Tree | str]
 
 
-def fingerprints(answer: str, tolerance: float) -> set[Hashable]:
+@lru_cache(maxsize=16384)
+def fingerprints(answer: str, tolerance: float) -> frozenset[Hashable]:
     readings = read(answer)
     keys: set[Hashable] = {readings.spelling.casefold()}
     prober = Prober()
@@ -39,17 +41,16 @@ def fingerprints(answer: str, tolerance: float) -> set[Hashable]:
         for reading in (readings.likeliest, *readings.others, *readings.as_prediction):
             for leaves in _views(reading) if reading else ():
                 keys.update(_keys(leaves, prober, tolerance))
-    return keys
+    return frozenset(keys)
 
 
-def _views(answer: Answer) -> set[_Leaves]:
-    if isinstance(answer, Scalar) and not answer.unit:
-        return {frozenset([answer.value])}
-    return {
-        frozenset(_leaves(answer, converted, solved))
-        for converted in (False, True)
-        for solved in (False, True)
-    }
+def _views(answer: Answer) -> list[_Leaves]:
+    views: list[_Leaves] = []
+    for converted, solved in product((False, True), repeat=2):
+        view = list(_leaves(answer, converted, solved))
+        if view not in views:
+            views.append(view)
+    return views
 
 
 def _leaves(answer: Answer, converted: bool, solved: bool) -> Iterator[Tree | str]:

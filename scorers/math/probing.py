@@ -64,6 +64,8 @@ class Prober:
         return factor if factor.is_number and (factor.real or factor.imag) else None
 
     def value(self, tree: Tree) -> Value:
+        if tree[0] == "number":
+            return Value(Status.EXACT, 0, tree[1])
         return self._evaluate_together([tree], _FIRST_POINT)[0][0]
 
     def _may_simplify(self, *sides: Tree) -> bool:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lm_eval_reasoning.scorers.math import voting_rule
+from lm_eval_reasoning.scorers.math.fingerprints import fingerprints
 from lm_eval_reasoning.scorers.math.reading import read
 from lm_eval_reasoning.scorers.voting import Rule, Vote, pass_at, sample_sizes
 
@@ -116,6 +117,7 @@ def test_distinct_answers_are_parsed_once_and_not_compared_with_each_other(shape
         return rule.equivalent(reference, answer)
 
     read.cache_clear()
+    fingerprints.cache_clear()
     answers = [shape.format(number) for number in range(2, 102)]
     assert len(Vote(answers * 3, Rule(counted, rule.keys)).votes) == 100
     assert compared == []
