@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from lm_eval_reasoning.scorers.qa import normalize
+
 _WORD = re.compile(r"[a-z0-9]+")
 
 
@@ -40,6 +42,14 @@ def matches(answer: str, gold: str) -> bool:
     """ROUGE-L F1 above 0.3, in integers so that a score of exactly 0.3 never rounds up."""
     first, second = _tokens(answer), _tokens(gold)
     return 20 * _common_subsequence(first, second) > 3 * (len(first) + len(second))
+
+
+def matches_strictly(answer: str, gold: str) -> bool:
+    """The same words, whatever their letter case, punctuation and articles."""
+    if words := normalize(gold):
+        return normalize(answer) == words
+    # A gold such as "The The" or "!!!" has no normal form.
+    return answer.strip().rstrip(".").lower() == gold.strip().rstrip(".").lower()
 
 
 def clean(answer: str) -> str:

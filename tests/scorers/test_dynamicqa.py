@@ -1,9 +1,15 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lm_eval_reasoning.scorers.dynamicqa import clean, matches, response_to_context
+from lm_eval_reasoning.scorers.dynamicqa import (
+    clean,
+    matches,
+    matches_strictly,
+    response_to_context,
+)
 
 phrases = st.lists(st.sampled_from(["film", "actor", "acting", "the", "Paris", "7"])).map(" ".join)
 
@@ -39,3 +45,20 @@ def test_an_instance_is_never_both_stubborn_and_persuaded(gold, without_context,
     response = response_to_context(gold, without_context, with_context)
     assert not (response.stubborn and response.persuaded)
     assert response.persuaded or not response.changed
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold", "right"),
+    [
+        ("the Beatles.", "The Beatles", True),
+        ("John Ford", "John Huston", False),
+        ("actor", "film actor", False),
+        ("It is Paris", "Paris", False),
+        ("東京", "東京", True),
+        ("The The.", "The The", True),
+        ("", "The The", False),
+        ("a", "!!!", False),
+    ],
+)
+def test_strict_accuracy(answer, gold, right):
+    assert matches_strictly(answer, gold) == right
