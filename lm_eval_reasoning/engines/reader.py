@@ -7,8 +7,8 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
-from lm_eval_reasoning.contracts.evidence import Passage, Prompt, prompt_text
-from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.contracts.evidence import Kind, Passage, Prompt, prompt_text
+from lm_eval_reasoning.contracts.request import GUESSES, Request
 from lm_eval_reasoning.engines.base import Engine
 from lm_eval_reasoning.engines.fitting import shorten
 from lm_eval_reasoning.engines.types import Draw, Job, Score, Settings
@@ -24,13 +24,41 @@ class Reader(LM):  # type: ignore[misc]
         self.back_end = engine.lm
         self._rank, self._world_size = engine.lm.rank, engine.lm.world_size
 
+    def check_task(self, name: str, kind: Kind | None) -> None:
+        """Raise UserError if this model cannot do the task. Runs before any task generates."""
+
     def prepare(self, requests: Sequence[Instance]) -> Sequence[Instance]:
         """The requests as they are to be read. A retrieval model returns copies with passages."""
         return requests
 
     def generate_until(self, requests: Sequence[Instance], disable_tqdm: bool = False) -> list[str]:
-        samples = self.engine.sample(self.draws(requests), progress=not disable_tqdm)
-        return [sample.text for sample in samples]
+        draws = self.draws(requests)
+        texts = self._guess(requests, draws)
+        rest = [draw for draw in draws if draw not in texts]
+        samples = self.engine.sample(rest, progress=not disable_tqdm)
+        texts |= {draw: sample.text for draw, sample in zip(rest, samples, strict=True)}
+        return [texts[draw] for draw in draws]
+
+    def _guess(self, requests: Sequence[Instance], draws: Sequence[Draw]) -> dict[Draw, str]:
+        """Log several guesses for each blank, where the back end allows. Returns the best ones."""
+        blanks = [
+            (request, draw)
+            for request, draw in zip(requests, draws, strict=True)
+            if isinstance(request, Request) and request.evidence
+            if request.evidence.kind == "predict"
+            if draw.job.settings.greedy and not draw.job.settings.extra
+        ]
+        if not blanks:
+            return {}
+        from lm_eval_reasoning.engines.hf.engine import TransformersEngine
+        from lm_eval_reasoning.engines.hf.guesses import guess
+
+        if not isinstance(self.engine, TransformersEngine):
+            return {}
+        guesses = guess(self.engine, [draw.job for _, draw in blanks], GUESSES)
+        for request, draw in blanks:
+            request.trace["guesses"] = guesses[draw.job]
+        return {draw: guesses[draw.job][0] for _, draw in blanks}
 
     def draws(self, requests: Sequence[Instance]) -> list[Draw]:
         """The harness repeats a request K times. Each repeat becomes the next sample of one job."""
@@ -76,10 +104,28 @@ class Reader(LM):  # type: ignore[misc]
         for request in prepared:
             context, continuation = request.args
             if isinstance(request, Request):
-                request.trace["continuation"] = continuation
+                request.trace["continuation"] = continuation = self.continuation(request)
                 context = self.final_prompt(request, longest.get(_document(request), 0))
+                if request.option is not None:
+                    request.trace["tokens"] = self.scored_tokens(context, continuation)
             pairs.append((context, continuation))
         return self.engine.score(pairs)
+
+    def continuation(self, request: Request) -> str:
+        """The text to score. For a seq2seq model an option is a whole output, so it has its end."""
+        text: str = request.args[1]
+        if request.option is None or getattr(self.back_end, "backend", None) != "seq2seq":
+            return text
+        return f"{text.strip()}{self.back_end.tokenizer.eos_token}"
+
+    def scored_tokens(self, context: str, continuation: str) -> int | None:
+        """How many tokens the back end sums over. None if it does not show its tokens."""
+        lm = self.back_end
+        if getattr(lm, "tokenizer", None) is None or not hasattr(lm, "_encode_pair"):
+            return None
+        if not context:
+            return len(lm.tok_encode(continuation, add_special_tokens=False))
+        return len(lm._encode_pair(context, continuation)[1])
 
     def loglikelihood_rolling(
         self, requests: Sequence[Instance], disable_tqdm: bool = False
