@@ -17,8 +17,8 @@ from lm_eval_reasoning.errors import UserError
 
 MAX_CHARACTERS = 2**30
 _MAX_TITLE_ROWS = 20
-_OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open}
-_JSON_START = re.compile(r"\s*(\{|\[\s*[\[{\]])")
+OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open}
+JSON_START = re.compile(r"\s*(\{|\[\s*[\[{\]])")
 _SPACE = re.compile(r"\s*")
 
 
@@ -53,7 +53,7 @@ def read_rows(path: Path, model: type[RowT]) -> list[RowT]:
     """Every row of the file. A bad row is named by file, place and field."""
     text = read_text(path)
     required = [name for name, field in model.model_fields.items() if field.is_required()]
-    found = _json_rows(path, text) if _JSON_START.match(text) else _table_rows(path, text, required)
+    found = json_rows(path, text) if JSON_START.match(text) else _table_rows(path, text, required)
     rows = [validate_row(model, row, f"{path}, {place}") for place, row in found]
     if not rows:
         raise UserError(f"{path} holds no rows.")
@@ -62,7 +62,7 @@ def read_rows(path: Path, model: type[RowT]) -> list[RowT]:
 
 def read_text(path: Path) -> str:
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
+        with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
             text: str = file.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
@@ -100,7 +100,7 @@ def field_name(written: str) -> str:
     return re.sub(r"[\s-]+", "_", written.strip().lower())
 
 
-def _json_rows(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+def json_rows(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     """The items of an array, or a run of objects."""
     decoder, position, count = json.JSONDecoder(), 0, 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
@@ -117,7 +117,7 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[str, Any]]:
 
 def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(MAX_CHARACTERS)
-    delimiter, titles, header = _find_header(path, text, required)
+    delimiter, titles, header = find_header(path, text, required)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
     try:
         for cells in islice(reader, titles + 1, None):
@@ -134,7 +134,7 @@ def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tu
         raise UserError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
 
 
-def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
+def find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
     """The delimiter, the number of rows above the header, and the column names."""
     candidates = [
         (delimiter, index, list(map(field_name, cells)))

@@ -34,6 +34,8 @@ def load_engine(backend: str, store: str | None, arguments: dict[str, Any]) -> E
     """The engine of any harness model, loaded with these arguments."""
     check_backend(backend, arguments)
     path, model_class = open_store(store), get_model(backend)
+    if backend == "hf":
+        arguments = {"device": "cuda:0", **arguments}  # falls back to the CPU, unlike "cuda"
     if not issubclass(model_class, Reader):
         return engine_for(model_class.create_from_arg_obj(arguments), path)
     if model_class.prepare is not Reader.prepare or (

@@ -20,6 +20,8 @@ class FastHF(Reader):
         # The command line cannot tell its default of 1 from a choice, so 1 means automatic.
         chosen = int(batch_size) if str(batch_size).isdigit() and int(batch_size) > 1 else None
         max_rows = chosen or max_batch_size
+        # The command line's default. Unlike the class's own, it falls back to the CPU.
+        hf_arguments.setdefault("device", "cuda:0")
         # The harness's own search for a batch size can take minutes on a CPU.
         lm = SharingHFLM(pretrained, batch_size=max_rows or 8, **hf_arguments)
         super().__init__(TransformersEngine(lm, path, max_rows))

@@ -82,7 +82,16 @@ def _check_before_loading(tasks: dict[str, Any], arguments: Arguments) -> None:
         if task.config.num_fewshot != 0:
             task.load_exemplars(arguments["num_fewshot"] or 0)
         if task.OUTPUT_TYPE == "generate_until":
-            Settings.from_kwargs(task.config.generation_kwargs | flag)
+            task.set_config("generation_kwargs", flag, update=True)
+            task.check_settings(Settings.from_kwargs(task.config.generation_kwargs))
+        if str(arguments["model_args"].get("k")).lower() == "gold" and not any(
+            getattr(task.evidence(view), "gold_count", None)
+            for doc in task.eval_docs
+            for view in task.views(doc)
+        ):
+            raise UserError(
+                f"k=gold needs gold facts, and {task.name} has none. Set k to a number."
+            )
         if not arguments["predict_only"]:
             task.check_ready()
 
@@ -92,13 +101,21 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
     from lm_eval.evaluator_utils import _handle_back_comp
 
     lm, loaded = arguments["lm"], arguments["task_dict"]
-    tasks = _our_tasks(loaded["tasks"] if "tasks" in loaded else _handle_back_comp(loaded)[1])
+    every_task = loaded["tasks"] if "tasks" in loaded else _handle_back_comp(loaded)[1]
+    tasks = _our_tasks(every_task)
+    for task in filter(_names_entropy, every_task.values()):
+        from lm_eval_reasoning.tasks.entropy_filter import prepare_task
+
+        prepare_task(task)
     uncached = lm.lm if isinstance(lm, CachingLM) else lm
     if not (tasks or _is_reader(uncached)):
         return stock(**arguments)
+    from lm_eval_reasoning.plugin.corpus import CorpusSlots
     from lm_eval_reasoning.plugin.router import Router
 
     router = Router(lm, uncached, tasks)
+    for name, task in every_task.items():
+        router.reader.check_task(name, getattr(task, "request_kind", None))
     for task in tasks.values():
         task.check_back_end(router.reader.engine, bool(arguments["apply_chat_template"]))
     store = current_run().store
@@ -108,14 +125,22 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
     if samples := arguments["samples"]:
         # With unsorted indices the harness logs each document under another one's id.
         arguments["samples"] = {k: sorted({*v}) if k in tasks else v for k, v in samples.items()}
-    with run_with(store=store):
+    with run_with(store=store), CorpusSlots(router.reader, every_task) as slots:
         results = stock(**arguments | {"lm": router})
+    slots.add_to(results, arguments["samples"])  # on every rank, since it gathers
     if results:
         results["engine"] = router.reader.engine.describe()
         for name, task in tasks.items():
             for row in results.get("samples", {}).get(name, ()):
                 task.complete_log_row(row)
     return results
+
+
+def _names_entropy(task: Any) -> bool:
+    config = task.config
+    steps = [step for pipeline in config.filter_list or () for step in pipeline["filter"]]
+    names = [step["function"] for step in steps] + [m["metric"] for m in config.metric_list or ()]
+    return "semantic_entropy" in names
 
 
 def _our_tasks(tasks: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,13 @@
-"""Keep `hf` from overwriting Flan-T5's output layer."""
+"""Repairs to how `hf` loads a model under transformers 5."""
 
 import inspect
 from functools import partial, wraps
+from importlib.util import find_spec
 from typing import Any
+
+from lm_eval_reasoning.errors import MissingExtraError
+
+_QUANTIZATION_PREFIXES = ("load_in_", "bnb_4bit_", "llm_int8_")
 
 
 def patch(huggingface: Any) -> None:
@@ -16,7 +21,7 @@ def patch(huggingface: Any) -> None:
 
     @wraps(stock_create)
     def create_model(lm: Any, *args: Any, **kwargs: Any) -> None:
-        stock_create(lm, *args, **kwargs)
+        stock_create(lm, *args, **_with_quantization_config(kwargs))
         # The stock class forgets these, and the generation store must tell checkpoints apart.
         lm.subfolder, lm.gguf_file = kwargs.get("subfolder", ""), kwargs.get("gguf_file")
         _keep_ties(getattr(lm, "_model", None))
@@ -27,6 +32,19 @@ def patch(huggingface: Any) -> None:
         stock_init(lm, *args, **kwargs)
 
     hflm._create_model, hflm.__init__ = create_model, init
+
+
+def _with_quantization_config(arguments: dict[str, Any]) -> dict[str, Any]:
+    """transformers 5 takes `load_in_4bit` and its kin only in a config. `HFLM` passes them bare."""
+    asked = {k: v for k, v in arguments.items() if k.startswith(_QUANTIZATION_PREFIXES)}
+    rest = {k: v for k, v in arguments.items() if k not in asked}
+    if not (asked.get("load_in_4bit") or asked.get("load_in_8bit")):
+        return rest if all(name.startswith("load_in_") for name in asked) else arguments
+    if not find_spec("bitsandbytes"):
+        raise MissingExtraError("load_in_4bit or load_in_8bit", "bitsandbytes")
+    from transformers import BitsAndBytesConfig
+
+    return rest | {"quantization_config": BitsAndBytesConfig(**asked)}
 
 
 def _keep_ties(model: Any) -> None:

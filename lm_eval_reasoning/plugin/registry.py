@@ -19,6 +19,9 @@ FILTERS = {
     "vote": "lm_eval_reasoning.tasks.vote_filter:VoteFilter",
 }
 
+# Each is averaged, and is better when lower.
+METRICS = {"semantic_entropy": "lm_eval_reasoning.tasks.entropy_filter:semantic_entropy"}
+
 
 def patch(package: Any) -> None:
     """Called after each package has run: the harness loads its own only into an empty registry."""
@@ -29,3 +32,15 @@ def patch(package: Any) -> None:
     for name, target in targets.items():
         if name not in registry:
             registry.register(name, target=target)
+    if not is_models:
+        _register_metrics()
+
+
+def _register_metrics() -> None:
+    from lm_eval.api import metrics, registry
+
+    for name, target in METRICS.items():
+        if name not in registry.metric_registry:
+            registry.metric_registry.register(name, target=target)
+            registry.metric_agg_registry.register(name, target=metrics.mean)
+            registry.higher_is_better_registry.register(name, target=False)

@@ -17,6 +17,7 @@ from lm_eval_reasoning.tasks.options import Options, OptionsT
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
     from lm_eval_reasoning.engines.reader import Reader
+    from lm_eval_reasoning.engines.types import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +56,9 @@ class Benchmark(Generic[OptionsT]):
 
     def check_ready(self) -> None:
         """Raise UserError if this machine cannot score the task. Runs before a model loads."""
+
+    def check_settings(self, settings: "Settings") -> None:
+        """Raise UserError if the task cannot use these. Runs before a model loads."""
 
     def check_engine(self, engine: "Engine") -> None:
         """Raise UserError if the back end cannot serve the task. Runs before generation."""

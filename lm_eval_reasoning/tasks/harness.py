@@ -34,6 +34,7 @@ _REPLACED_KEYS = {
     "process_docs",
     "process_results",
 }
+_OTHER_NAMES_OF_THE_LIMIT = {"max_completion_tokens", "max_new_tokens", "max_tokens"}
 _compiled = cache(jinja.from_string)
 
 
@@ -87,6 +88,11 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         for name in defaults.keys() - self.options_model.model_fields.keys():
             raise unknown_option(name, list(self.options_model.model_fields), self.name)
 
+    def set_config(self, key: str, value: Any, update: bool = False) -> None:
+        if key == "generation_kwargs" and update and value.keys() & _OTHER_NAMES_OF_THE_LIMIT:
+            self.config.generation_kwargs.pop("max_gen_toks", None)  # it would outrank them
+        super().set_config(key, value, update)
+
     def download(self, dataset_kwargs: Any = None) -> None:
         self.dataset = {"test": Docs(self._given_docs or self.load_docs())}
 
@@ -121,7 +127,7 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
             return
         pool = self.exemplars()
         available = len(self.eval_docs) - 1 if pool is None else len(pool)
-        if shots > available:
+        if not 0 <= shots <= available:
             raise UserError(
                 f"{self.name} has {available} examples to show, so --num_fewshot cannot be {shots}."
             )

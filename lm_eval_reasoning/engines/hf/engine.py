@@ -130,8 +130,11 @@ class TransformersEngine(Engine):
         }
 
     def _draw(self, draws: Sequence[Draw], details: Detail) -> Iterator[Finished]:
+        return self.write(draws, Writer(self.lm, details))
+
+    def write(self, draws: Sequence[Draw], writer: Writer) -> Iterator[Finished]:
+        """These distinct draws, with every token chosen by `writer`. Nothing is stored."""
         lm, encode = self.lm, cache(self._encode)
-        writer = Writer(lm, details)
 
         def fast(left: list[Draw], rows: int) -> Iterator[Finished]:
             prompts = {draw: encode(draw.job) for draw in left}

@@ -66,7 +66,7 @@ def _generate_alone(lm: Any, writer: Writer, row: Row, prompt: Tokens) -> None:
     settings, start = row.draw.job.settings, len(row.lead)
     if unknown := [name for name in settings.extra if not hasattr(GenerationConfig(), name)]:
         raise UserError(f"transformers has no generation setting '{unknown[0]}'. Remove it.")
-    arguments: dict[str, Any] = {"repetition_penalty": settings.repetition_penalty}
+    arguments: dict[str, Any] = {"repetition_penalty": float(settings.repetition_penalty)}
     if "max_length" not in settings.extra:
         arguments["max_new_tokens"] = settings.max_gen_toks
     if not settings.greedy:

@@ -1,0 +1,117 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI
+
+from lm_eval_reasoning.engines.adapters import engine_for
+from lm_eval_reasoning.engines.types import Detail, Settings
+from lm_eval_reasoning.errors import UserError
+
+SETTINGS = Settings(5, until=("STOP",), temperature=0.7, seed=1)
+KEY = "sk-do-not-log-this"
+
+
+@pytest.fixture
+def server():
+    """Echoes each call's seed, unless `status(payload)` says to fail."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            payload = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            httpd.calls.append(payload | {"authorization": self.headers["Authorization"]})
+            text = f"seed {payload['seed']}STOP and more"
+            choice = {"index": 0, "text": text, "message": {"content": text}}
+            self.send_response(httpd.status(payload))
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.calls, httpd.status = [], lambda payload: 200
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}/v1/completions"
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()
+
+
+def engine(server, store=None, **arguments):
+    lm = LocalCompletionsAPI(model="m", base_url=server.url, tokenizer_backend=None, **arguments)
+    return engine_for(lm, store)
+
+
+def test_each_sample_has_its_own_seed_and_every_setting_is_stated(server):
+    (samples,) = engine(server, num_concurrent=3).sample_each(["Q"], SETTINGS, 6)
+    assert {sample.text for sample in samples} == {f"seed {call['seed']}" for call in server.calls}
+    assert len({sample.text for sample in samples}) == 6
+    stated = {
+        "prompt": "Q",
+        "max_tokens": 5,
+        "temperature": 0.7,
+        "top_p": 1,
+        "top_k": 0,
+        "min_p": 0,
+    }
+    assert stated.items() <= server.calls[0].items()
+    assert engine(server).sample_each(["Q"], SETTINGS, 6) == [samples]
+
+
+def test_a_server_that_knows_only_the_standard_fields(server):
+    server.status = lambda payload: 422 if "top_k" in payload else 200
+    strict = engine(server)
+    assert len({sample.text for sample in strict.sample_each(["Q"], SETTINGS, 3)[0]}) == 3
+    assert strict.describe()["server_defaults_turned_off"] is False
+    with pytest.raises(UserError, match="rejected"):
+        strict.sample_each(["Q"], Settings(5, temperature=1.0, top_k=4), 1)
+
+
+def test_a_busy_server_is_tried_again(server):
+    server.status = lambda payload: 429 if len(server.calls) == 1 else 200
+    assert engine(server).sample_each(["Q"], SETTINGS, 1)[0][0].text.startswith("seed")
+    assert server.calls[0] == server.calls[1]
+
+
+def test_a_failed_call_ends_the_run_and_keeps_the_rest(server, tmp_path):
+    server.status = lambda payload: 500 if len(server.calls) > 4 else 200
+    with pytest.raises(UserError, match="answered 500"):
+        engine(server, tmp_path / "store", max_retries=1).sample_each(["Q"], SETTINGS, 6)
+    server.calls.clear()
+    server.status = lambda payload: 200
+    (samples,) = engine(server, tmp_path / "store").sample_each(["Q"], SETTINGS, 6)
+    assert (len(server.calls), len({sample.text for sample in samples})) == (2, 6)
+
+
+def test_what_an_api_cannot_supply_is_refused(server):
+    with pytest.raises(UserError, match="cannot supply distribution"):
+        engine(server).sample_each(["Q"], SETTINGS, 1, Detail.DISTRIBUTION)
+    chat = engine_for(LocalChatCompletion(model="m", base_url=server.url))
+    with pytest.raises(UserError, match="apply_chat_template"):
+        chat.sample_each(["Q"], SETTINGS, 1)
+    assert not server.calls
+
+
+def test_rag_on_a_chat_api_puts_passages_in_the_user_turn_and_hides_the_key(
+    server, evaluate, tmp_path, caplog, monkeypatch
+):
+    import logging
+
+    monkeypatch.setattr(logging.getLogger("lm_eval"), "propagate", True)
+    caplog.set_level(logging.INFO, "lm_eval")
+    row = {"question": "Who said it?", "answer": "x", "facts": ["Other.", 'She said "it"\\\nÜ.']}
+    (tmp_path / "rows.json").write_text(json.dumps([row]))
+    arguments = {"backend": "local-chat-completions", "base_url": server.url, "model": "m"}
+    results = evaluate(
+        "rag",
+        "entailmentbank_qa",
+        {"data_file": str(tmp_path / "rows.json")},
+        model_args=arguments | {"retriever": "bm25", "k": 1, "header": {"Authorization": KEY}},
+        apply_chat_template=True,
+    )
+    content = f"Answer the following question.\n{row['facts'][1]} Who said it?"
+    assert server.calls[0]["messages"] == [{"role": "user", "content": content}]
+    assert server.calls[0]["authorization"] == KEY
+    assert "Initializing rag" in caplog.text
+    assert KEY not in json.dumps(results, default=str) + caplog.text
