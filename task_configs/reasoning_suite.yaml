@@ -3,5 +3,6 @@ group: reasoning_suite
 task:
   - entailmentbank_qa
   - dynamicqa_temporal
+  - llemma_math_500
 metadata:
   version: 1

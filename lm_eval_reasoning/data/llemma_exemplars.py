@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from lm_eval_reasoning.contracts.record import Doc
-from lm_eval_reasoning.data.llemma import GOU, OCW_EXEMPLARS, problem_key
+from lm_eval_reasoning.data.llemma import GOU
 from lm_eval_reasoning.data.rows import read_text
 
 CHOICE_PROMPT = GOU.file(
@@ -42,16 +42,9 @@ def choice_exemplars(path: Path) -> list[Doc]:
     return exemplars
 
 
-def ocw_exemplars(test_docs: list[Doc]) -> list[Doc]:
-    by_key = {problem_key(doc): doc for doc in test_docs}
-    return [
-        doc | {"worked": f"{doc['solution']}\n{_ocw_sentence(doc['answer'])}"}
-        for doc in map(by_key.__getitem__, OCW_EXEMPLARS)
-    ]
-
-
-def _ocw_sentence(answer: str) -> str:
-    return f"Final answer: The final answer is {answer}. {_CLOSING}"
+def ocw_exemplar(doc: Doc) -> Doc:
+    sentence = f"Final answer: The final answer is {doc['answer']}. {_CLOSING}"
+    return {"problem": doc["problem"], "worked": f"{doc['solution']}\n{sentence}"}
 
 
 def _harness_file(name: str) -> str:

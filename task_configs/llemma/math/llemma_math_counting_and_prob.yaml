@@ -1,0 +1,3 @@
+include: llemma_math_algebra.yaml
+task: llemma_math_counting_and_prob
+dataset_name: counting_and_prob

@@ -1,0 +1,3 @@
+include: llemma_math_algebra.yaml
+task: llemma_math_intermediate_algebra
+dataset_name: intermediate_algebra

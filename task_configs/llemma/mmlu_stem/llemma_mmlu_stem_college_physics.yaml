@@ -1,0 +1,3 @@
+include: llemma_mmlu_stem_abstract_algebra.yaml
+task: llemma_mmlu_stem_college_physics
+dataset_name: college_physics

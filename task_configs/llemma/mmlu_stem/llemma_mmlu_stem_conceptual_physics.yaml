@@ -1,0 +1,3 @@
+include: llemma_mmlu_stem_abstract_algebra.yaml
+task: llemma_mmlu_stem_conceptual_physics
+dataset_name: conceptual_physics

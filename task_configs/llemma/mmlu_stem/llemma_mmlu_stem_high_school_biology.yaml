@@ -1,0 +1,3 @@
+include: llemma_mmlu_stem_abstract_algebra.yaml
+task: llemma_mmlu_stem_high_school_biology
+dataset_name: high_school_biology

@@ -1,0 +1,3 @@
+include: llemma_mmlu_stem_abstract_algebra.yaml
+task: llemma_mmlu_stem_machine_learning
+dataset_name: machine_learning

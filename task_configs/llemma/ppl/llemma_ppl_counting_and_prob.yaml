@@ -1,0 +1,3 @@
+include: llemma_ppl_algebra.yaml
+task: llemma_ppl_counting_and_prob
+dataset_name: counting_and_prob
