@@ -25,15 +25,28 @@ def merge_metadata(saved: dict[str, Any], flag: dict[str, Any]) -> dict[str, Any
     merged = dict(saved)
     for scope, values in saved.items():
         if isinstance(values, dict):
-            overridden = set(flag).union(
-                *(
-                    given
-                    for wider, given in flag.items()
-                    if isinstance(given, dict) and scope.startswith(f"{wider}_")
-                )
-            )
+            overridden = set(flag)
+            for wider, given in flag.items():
+                is_rival = isinstance(given, dict) and wider != scope and given.keys() & values
+                if is_rival and _holds(wider, scope):
+                    overridden |= given.keys()
             merged[scope] = {name: v for name, v in values.items() if name not in overridden}
     for name, value in flag.items():
         both_scoped = isinstance(value, dict) and isinstance(merged.get(name), dict)
         merged[name] = merged[name] | value if both_scoped else value
     return merged
+
+
+def _holds(wider: str, scope: str) -> bool:
+    """Whether one scope holds another: `llemma` holds `llemma_math`, and also `ocw_courses`."""
+    if scope.startswith(f"{wider}_"):
+        return True
+    from lm_eval_reasoning.plugin.launch import task_manager
+    from lm_eval_reasoning.plugin.selection import is_ours, task_class
+
+    families = {
+        task_class(entry.cfg).family
+        for name, entry in task_manager([]).task_index.items()
+        if f"{name}_".startswith(f"{scope}_") and is_ours(entry.cfg or {})
+    }
+    return families == {wider}
