@@ -34,6 +34,9 @@ def load_engine(backend: str, store: str | None, arguments: dict[str, Any]) -> E
     """The engine of any harness model, loaded with these arguments."""
     check_backend(backend, arguments)
     path, model_class = open_store(store), get_model(backend)
+    # The command line's default of 1 would turn batching off.
+    if backend in ("hf", "vllm") and str(arguments.get("batch_size", 1)) == "1":
+        arguments = arguments | {"batch_size": 16 if backend == "hf" else "auto"}
     if backend == "hf":
         arguments = {"device": "cuda:0", **arguments}  # falls back to the CPU, unlike "cuda"
     if not issubclass(model_class, Reader):

@@ -1,6 +1,6 @@
 """Which of the named tasks are ours, read from the index without building any."""
 
-import pkgutil
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,10 @@ def is_ours(config: dict[str, Any]) -> bool:
 def task_class(config: dict[str, Any]) -> Any:
     """The index keeps a `!function` as its dotted name, behind the YAML file's folder."""
     named = config["class"]
-    return pkgutil.resolve_name(Path(named).name) if isinstance(named, str) else named
+    if not isinstance(named, str):
+        return named
+    module, _, name = Path(named).name.rpartition(".")
+    return getattr(import_module(module), name)
 
 
 def without_repeats(specs: list[Any], index: dict[str, Any]) -> list[Any]:

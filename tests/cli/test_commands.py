@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lm_eval_reasoning.cli import main
+from lm_eval_reasoning.engines.hf.rows import Writer
+
+FLAN = "pretrained=google/flan-t5-small"
+
+
+def test_run_scores_and_then_resumes_from_its_store(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
+    flags = f"run --model_args {FLAN} --tasks entailmentbank_qa --metadata data=sample --limit 4"
+    command = [*flags.split(), "--log_samples", "--output_path", str(tmp_path)]
+    assert main(command) == 0
+    monkeypatch.setattr(Writer, "start", None)
+    assert main(command) == 0
+    first, second = (
+        [json.loads(line)["filtered_resps"][0] for line in log.read_text().splitlines()]
+        for log in tmp_path.glob("*/samples_*.jsonl")
+    )
+    assert first == second
+    assert first[3] == "gills"
+    assert "entailmentbank_qa (sample)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (f"run --model_args {FLAN}", "Name the tasks"),
+        ("run --tasks romqa_open", "needs a checkpoint"),
+        ("run --tasks romqa_open --model hf-fst", "Did you mean 'hf-fast'"),
+        ("run --tasks romqa_open --log_samples", "--output_path"),
+        ("run --tasks romqa_open --metadata {data:sample}", "Invalid JSON"),
+        ('data romqa_open --metadata {"split":"testing"}', "option 'split'"),
+    ],
+)
+def test_a_mistake_gets_one_message(capsys, flags, message):
+    assert main(flags.split()) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_data_lists_rows_and_files(shared_data, capsys):
+    main(["data", "dynamicqa", "entailmentbank_qa"])
+    printed = capsys.readouterr().out
+    for line in ("dynamicqa_static: 2,500 rows", "dynamicqa_disputable: 694", "qa: 340 rows"):
+        assert line in printed
+    assert "Temporal_final.csv  sha256 fe0fbb02" in printed
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "lm_eval_reasoning", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent)
+    assert "rescore" in done.stdout
+    assert not {"lm_eval", "numpy", "pydantic"} & set(done.stderr.split())

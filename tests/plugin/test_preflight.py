@@ -1,0 +1,55 @@
+"""Mistakes are refused before a model loads. The model named here does not exist."""
+
+import pytest
+
+from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.plugin.launch import load_tasks
+
+TASKS = ["entailmentbank_qa", "romqa_open"]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        ({"fact_type": "gold"}, "option 'fact_type'.*'gold_facts'"),
+        ({"fact_typ": "facts"}, "Did you mean 'fact_type'"),
+        ({"romqa": {"fact_type": "facts"}}, "'fact_type' is no option of romqa"),
+        ({"romqua": {"data": "sample"}}, "Did you mean 'romqa'"),
+        ({"romqa": "sample"}, "is a scope"),
+        ({"data": "real", "data_file": "rows.json"}, "Scope it"),
+        ({"romqa": {"data_file": "rows.json"}}, "remove one"),
+        ({"romqa": {"data": "real", "data_file": "absent.json"}}, "no file absent.json"),
+        ({"romqa": {"data": "real", "romqa_dir": "."}}, "holds neither"),
+    ],
+)
+def test_bad_options(evaluate, metadata, message):
+    with pytest.raises(UserError, match=message):
+        evaluate("no-such-model", TASKS, {"data": "sample"} | metadata)
+
+
+def test_bad_generation_settings(evaluate):
+    with pytest.raises(UserError, match="top_p"):
+        evaluate("no-such-model", TASKS, {"data": "sample"}, gen_kwargs="temperature=1,top_p=2")
+
+
+def test_the_narrowest_scope_wins():
+    metadata = {
+        "data": "sample",
+        "entailmentbank_qa_task1": {"fact_type": "single_fact"},
+        "entailmentbank": {"fact_type": "gold_facts"},
+        "fact_type": "facts",
+        "dynamicqa": {"data": "real"},
+    }
+    tasks = load_tasks(["entailmentbank_qa*"], metadata)
+    assert {name: task.options.fact_type for name, task in tasks.items()} == {
+        "entailmentbank_qa": "gold_facts",
+        "entailmentbank_qa_task1": "single_fact",
+        "entailmentbank_qa_task3": "gold_facts",
+    }
+
+
+def test_a_task_named_twice_over_runs_once():
+    tasks = load_tasks(
+        ["entailmentbank_qa", "reasoning_suite", "romqa", "romqa*"], {"data": "sample"}
+    )
+    assert {"entailmentbank_qa", "romqa_open", "dynamicqa_temporal"} <= tasks.keys()
