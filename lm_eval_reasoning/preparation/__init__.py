@@ -1,0 +1,1 @@
+"""Building task files from raw sources."""

@@ -1,0 +1,1 @@
+"""A corpus index on disk: building it, checking it and searching it."""
