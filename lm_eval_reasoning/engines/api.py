@@ -16,7 +16,8 @@ from lm_eval.models.utils import postprocess_generated_text
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from lm_eval_reasoning.engines.base import Engine, Finished, causal_room
-from lm_eval_reasoning.engines.types import Detail, Draw, Sample, Settings
+from lm_eval_reasoning.engines.logprobs import add_logprobs
+from lm_eval_reasoning.engines.types import MAX_TOP_LOGPROBS, Detail, Draw, Job, Sample, Settings
 from lm_eval_reasoning.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,9 @@ logger = logging.getLogger(__name__)
 # Local servers default these to the checkpoint's values or their own, so we turn them off.
 # They are outside OpenAI's protocol. llama.cpp calls the last one repeat_penalty.
 _NEUTRAL_EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
+# OpenAI's completions endpoint, and some other servers, allow no more than 5.
+_TOP_COUNTS = (MAX_TOP_LOGPROBS, 5)
+_LOGPROBS = Detail.TOKEN_LOGPROBS | Detail.TOP_LOGPROBS
 
 
 class ApiEngine(Engine):
@@ -53,11 +57,32 @@ class ApiEngine(Engine):
     def prompt_room(self, new_tokens: int) -> int | None:
         return causal_room(self.lm.max_length, new_tokens) if self.lm.tokenized_requests else None
 
+    def discover_details(self, job: Job) -> None:
+        """Many servers ignore `logprobs`, and some give them with the temperature applied."""
+        if self.details:
+            return
+        warm, cold = (Draw(Job(job.prompt, Settings(1, temperature=t, seed=0))) for t in (1.0, 0.5))
+        # A plain call first, so that a fault of any other kind is raised.
+        list(self._draw([warm], Detail.NONE))
+        for self.top_count in _TOP_COUNTS:
+            try:
+                first, second = (self._call(d, _LOGPROBS).top_logprobs for d in (warm, cold))
+            except UserError:
+                continue
+            if first and second and (count := min(len(first[0]), len(second[0]))) > 1:
+                # Halving the temperature would double the gaps between log-probabilities.
+                warm_gap, cold_gap = (
+                    top[0][1] - top[count - 1][1] for top in (first[0], second[0])
+                )
+                if cold_gap <= 1.5 * warm_gap:
+                    self.details, self.top_count = _LOGPROBS, count
+            return
+
     def _draw(self, draws: Sequence[Draw], details: Detail) -> Iterator[Finished]:
         if self._is_chat and any(isinstance(draw.job.prompt, str) for draw in draws):
             raise UserError("A chat API takes messages, not text. Add --apply_chat_template.")
         # The first call goes alone, to learn what the server accepts.
-        yield [(draws[0], self._first_call(draws[0]))]
+        yield [(draws[0], self._first_call(draws[0], details))]
         waiting = iter(draws[1:])
         running: dict[Future[Sample], Draw] = {}
         failure: BaseException | None = None
@@ -65,7 +90,7 @@ class ApiEngine(Engine):
         with ThreadPoolExecutor(workers) as pool:
             while True:
                 for draw in islice(waiting, 0 if failure else workers - len(running)):
-                    running[pool.submit(self._call, draw)] = draw
+                    running[pool.submit(self._call, draw, details)] = draw
                 if not running:
                     break
                 finished = []
@@ -78,21 +103,21 @@ class ApiEngine(Engine):
         if failure:
             raise failure
 
-    def _first_call(self, draw: Draw) -> Sample:
+    def _first_call(self, draw: Draw, details: Detail) -> Sample:
         try:
-            return self._call(draw)
+            return self._call(draw, details)
         except _RejectedError:
             if not self._sends_extensions:
                 raise
         self._sends_extensions = False
-        sample = self._call(draw)
+        sample = self._call(draw, details)
         logger.warning(
             "%s rejects top_k, min_p or repetition_penalty, so its own defaults for them apply.",
             self._address,
         )
         return sample
 
-    def _call(self, draw: Draw) -> Sample:
+    def _call(self, draw: Draw, details: Detail) -> Sample:
         prompt: Any = draw.job.prompt
         settings = draw.job.settings
         if room := self.prompt_room(settings.max_gen_toks):
@@ -104,6 +129,10 @@ class ApiEngine(Engine):
             seed=draw.seed % 2**31,
             eos=self.lm.eos_string,
         )
+        if details and self._is_chat:
+            payload |= {"logprobs": True, "top_logprobs": self.top_count}
+        elif details:
+            payload["logprobs"] = self.top_count
         retrying = Retrying(
             retry=retry_if_exception(_is_transient),
             stop=stop_after_attempt(self.lm.max_retries),
@@ -122,7 +151,10 @@ class ApiEngine(Engine):
             ) from None
         # A reasoning model that runs out of tokens while it thinks returns no content.
         think_end = getattr(self.lm, "think_end_token", None)
-        return Sample(postprocess_generated_text(text or "", list(settings.until), think_end))
+        sample = Sample(postprocess_generated_text(text or "", list(settings.until), think_end))
+        if details:
+            add_logprobs(sample, choice.get("logprobs") or {}, details, self.top_count)
+        return sample
 
     def _message(self, prompt: Any) -> Any:
         if isinstance(prompt, str | list):

@@ -29,6 +29,8 @@ class Engine(ABC):
     # What the back end can supply.
     details = Detail.NONE
     can_score = True
+    # How many of a step's likeliest tokens Detail.TOP_LOGPROBS gives.
+    top_count = 0
 
     def __init__(self, lm: LM, store: Path | None = None) -> None:
         self.lm = lm
@@ -52,6 +54,9 @@ class Engine(ABC):
     def checkpoint_defaults(self) -> dict[str, Any]:
         """The checkpoint's decoding settings that the stock model applies to greedy text."""
         return {}
+
+    def discover_details(self, job: Job) -> None:  # noqa: B027
+        """Bring `details` up to date, where only a trial with such a job can tell."""
 
     def describe(self) -> dict[str, Any]:
         """What is saved with the results."""
@@ -130,10 +135,10 @@ class Engine(ABC):
 
         keys = {draw: f"{job_key(draw.job)}/{draw.number}" for draw in draws}
         stored = store.get(keys.values())
-        yield [(draw, Sample(*stored[key])) for draw, key in keys.items() if key in stored]
+        yield [(draw, Sample.from_json(stored[key])) for draw, key in keys.items() if key in stored]
         if missing := [draw for draw, key in keys.items() if key not in stored]:
             for finished in self._draw(missing, details):
-                store.put({keys[draw]: [new.text, new.token_logprobs] for draw, new in finished})
+                store.put({keys[draw]: new.as_json() for draw, new in finished})
                 yield finished
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[Score]:

@@ -15,13 +15,17 @@ from numpy.typing import NDArray
 from lm_eval_reasoning.contracts.evidence import Prompt, prompt_text
 from lm_eval_reasoning.errors import UserError
 
+# The most that OpenAI's protocol, and vLLM by default, give of one step.
+MAX_TOP_LOGPROBS = 20
+
 
 class Detail(Flag):
-    """What a sample can carry besides its text. Both come from the raw logits."""
+    """What a sample can carry besides its text. All come from the raw logits."""
 
     NONE = 0
     TOKEN_LOGPROBS = auto()
     DISTRIBUTION = auto()
+    TOP_LOGPROBS = auto()
 
 
 def digest(*parts: Any) -> str:
@@ -131,6 +135,18 @@ class Sample:
     token_logprobs: list[float] | None = None
     # The next-token distribution, averaged over the generated steps.
     distribution: NDArray[np.float32] | None = None
+    # Each step's likeliest tokens, best first, with their log-probabilities.
+    top_logprobs: list[list[tuple[str, float]]] | None = None
+
+    def as_json(self) -> list[Any]:
+        """All but the distribution, which is too large to keep."""
+        return [self.text, self.token_logprobs, self.top_logprobs]
+
+    @classmethod
+    def from_json(cls, values: list[Any]) -> Self:
+        text, token_logprobs, *steps = values
+        top = [[*map(tuple, step)] for step in steps[0]] if any(steps) else None
+        return cls(text, token_logprobs, top_logprobs=top)
 
 
 class Score(NamedTuple):

@@ -15,7 +15,8 @@ from vllm.sampling_params import RequestOutputKind
 
 from lm_eval_reasoning.engines.base import Engine, Finished, by_job, causal_room
 from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
-from lm_eval_reasoning.engines.types import Detail, Draw, Sample
+from lm_eval_reasoning.engines.logprobs import likeliest
+from lm_eval_reasoning.engines.types import MAX_TOP_LOGPROBS, Detail, Draw, Sample
 from lm_eval_reasoning.errors import UserError
 
 # Enough to keep any GPU full, without queueing millions of requests at once.
@@ -47,6 +48,9 @@ class VllmEngine(Engine):
             self.details = Detail.TOKEN_LOGPROBS
             if self._in_process:
                 self.details |= Detail.DISTRIBUTION
+            if allowed := lm.model_args.get("max_logprobs", MAX_TOP_LOGPROBS):
+                self.details |= Detail.TOP_LOGPROBS
+                self.top_count = allowed if 0 < allowed < MAX_TOP_LOGPROBS else MAX_TOP_LOGPROBS
 
     def _identify(self) -> dict[str, Any]:
         lm, arguments = self.lm, self.lm.model_args
@@ -117,6 +121,7 @@ class VllmEngine(Engine):
         )
         # A stop string may occur while the model thinks, so then text is only cut afterwards.
         stop = [] if lm.think_end_token else list(settings.until)
+        top_count = self.top_count if Detail.TOP_LOGPROBS in details else 0
         arguments = {
             "n": len(run),
             "seed": None if settings.greedy else run[0].seed,
@@ -128,7 +133,7 @@ class VllmEngine(Engine):
             "top_k": settings.top_k,
             "min_p": settings.min_p,
             "repetition_penalty": settings.repetition_penalty,
-            "logprobs": -1 if Detail.DISTRIBUTION in details else 0 if details else None,
+            "logprobs": -1 if Detail.DISTRIBUTION in details else top_count if details else None,
             "skip_special_tokens": False,
             "spaces_between_special_tokens": False,
             "output_kind": RequestOutputKind.FINAL_ONLY,
@@ -155,6 +160,11 @@ class VllmEngine(Engine):
                 sample.token_logprobs = [step[token].logprob for token, step in steps]
             if Detail.DISTRIBUTION in details:
                 sample.distribution = completion.logprobs.total / len(completion.logprobs)
+            elif Detail.TOP_LOGPROBS in details:
+                sample.top_logprobs = [
+                    likeliest(((str(t), v.logprob) for t, v in step.items()), self.top_count)
+                    for step in completion.logprobs
+                ]
             finished.append((draw, sample))
         return finished
 
