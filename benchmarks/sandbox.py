@@ -1,4 +1,4 @@
-"""Programs a second: the sandbox, start-up included, against a new `python -I` for each program.
+"""Programs a second: the sandbox, warm and cold, against a new `python -I` for each program.
 
     LM_EVAL_REASONING_DATA=DIR python benchmarks/sandbox.py
 
@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lm_eval_reasoning.scorers.programs import extract_code
-from lm_eval_reasoning.scorers.sandbox import run_programs
+from lm_eval_reasoning.scorers.sandbox import WarmParents, run_programs
 
 TORA = (
     "microsoft/ToRA/src/outputs/llm-agents/tora-code-34b-v1.0/gsm8k/"
@@ -54,20 +54,24 @@ def run_unconfined(program: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
 
 
-def compare(name: str, programs: list[str], peer_count: int) -> None:
+def timed_batch(programs: list[str], parents: WarmParents | None) -> tuple[float, list[str]]:
     started = time.perf_counter()
-    results = run_programs(programs)
-    ours = len(programs) / (time.perf_counter() - started)
+    results = run_programs(programs, parents=parents)
+    return len(programs) / (time.perf_counter() - started), [result.stdout for result in results]
+
+
+def compare(name: str, programs: list[str], peer_count: int, parents: WarmParents) -> None:
+    cold, cold_output = timed_batch(programs, None)
+    warm, warm_output = timed_batch(programs, parents)
     sample = programs[:peer_count]  # the peer has no start-up to spread over a batch
     started = time.perf_counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         printed = list(pool.map(run_unconfined, sample))
     peer = len(sample) / (time.perf_counter() - started)
-    if printed != [result.stdout for result in results[:peer_count]]:
+    if warm_output != cold_output or printed != cold_output[:peer_count]:
         sys.exit(f"{name}: the outputs differ")
-    print(
-        f"| {name} | {len(programs)} | {ours:.1f} | {peer:.1f} | {ours / peer:.1f}x |", flush=True
-    )
+    rates = " | ".join(f"{rate:.0f} ({rate / peer:.1f}x)" for rate in (warm, cold))
+    print(f"| {name} | {len(programs)} | {rates} | {peer:.1f} |", flush=True)
 
 
 def main() -> None:
@@ -76,12 +80,13 @@ def main() -> None:
     parser.add_argument("--only", help="the name of one workload")
     arguments = parser.parse_args()
     data = Path(os.environ["LM_EVAL_REASONING_DATA"])
-    run_programs(["import sympy"])  # so that both sides find compiled byte code
-    print("| Programs | Batch | Sandbox | `python -I` | Ratio |\n|---|---|---|---|---|")
+    parents = WarmParents()
+    run_programs(["", "import sympy"], parents=parents)  # a task does this during generation
+    print("| Programs | Batch | Warm | With start-up | `python -I` |\n|---|---|---|---|---|")
     for count in arguments.counts:
         for name, programs in workloads(data, count).items():
             if arguments.only in (None, name):
-                compare(name, programs, peer_count=1000 if name == "plain" else 52)
+                compare(name, programs, 1000 if name == "plain" else 52, parents)
 
 
 if __name__ == "__main__":

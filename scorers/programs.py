@@ -4,14 +4,14 @@ import ast
 import re
 import textwrap
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from lm_eval_reasoning.scorers.sandbox import ProgramResult, run_programs
+from lm_eval_reasoning.scorers.sandbox import ProgramResult, WarmParents, run_programs
 
 Failure = Literal["error", "time", "memory", "no_answer"]
-FAILURES: tuple[Failure, ...] = ("error", "time", "memory", "no_answer")
+FAILURE_METRICS: dict[Failure, str] = {kind: f"failed_{kind}" for kind in get_args(Failure)}
 
 FENCE = "```"
 PYTHON_TAG = re.compile(r"[ \t]*(?:python3?|py)[ \t]*\r?\n", re.IGNORECASE)
@@ -31,25 +31,39 @@ class ProgramAnswer:
     stdout: str = ""
 
 
-def solution_answers(completions: Iterable[str], timeout: float = 5.0) -> list[ProgramAnswer]:
+def solution_answers(
+    completions: Iterable[str], timeout: float = 5.0, parents: WarmParents | None = None
+) -> list[ProgramAnswer]:
     """What `solution()` returns, as in PAL."""
     programs = [extract_code(completion) for completion in completions]
-    return _values(programs, "solution() if 'solution' in globals() else None", timeout)
+    return _values(programs, "solution() if 'solution' in globals() else None", timeout, parents)
 
 
-def variable_answers(completions: Iterable[str], timeout: float = 5.0) -> list[ProgramAnswer]:
+def variable_answers(
+    completions: Iterable[str], timeout: float = 5.0, parents: WarmParents | None = None
+) -> list[ProgramAnswer]:
     """The variable `answer`, even if an exception came after it was set, as in sympy_math."""
     programs = [_with_imports(completion) for completion in completions]
-    return _values(programs, "globals().get('answer')", timeout)
+    return _values(programs, "globals().get('answer')", timeout, parents)
 
 
-def printed_answers(completions: Iterable[str], timeout: float = 5.0) -> list[ProgramAnswer]:
+def printed_answers(
+    completions: Iterable[str], timeout: float = 5.0, parents: WarmParents | None = None
+) -> list[ProgramAnswer]:
     """The last thing that a program printed, if it ran to its end, as in Lila."""
     programs = [extract_code(completion) for completion in completions]
+    results = run_programs(programs, timeout, parents=parents)
     return [
         _answer(program, result, _last_printed(result.stdout) if result.status == "ok" else None)
-        for program, result in zip(programs, run_programs(programs, timeout), strict=True)
+        for program, result in zip(programs, results, strict=True)
     ]
+
+
+def failure_rates(failures: Sequence[Failure | None]) -> dict[str, float]:
+    """The share of these programs that failed in each way."""
+    return {
+        metric: failures.count(kind) / len(failures) for kind, metric in FAILURE_METRICS.items()
+    }
 
 
 def extract_code(completion: str) -> str:
@@ -102,10 +116,12 @@ def _last_printed(stdout: str) -> str:
     return "\n".join(reversed(lines))
 
 
-def _values(programs: list[str], expression: str, timeout: float) -> list[ProgramAnswer]:
-    results = run_programs(programs, timeout, evaluate=expression)
+def _values(
+    programs: list[str], expression: str, timeout: float, parents: WarmParents | None
+) -> list[ProgramAnswer]:
+    results = run_programs(programs, timeout, evaluate=expression, parents=parents)
     return [
-        _answer(program, result, result.value)
+        _answer(program, result, None if result.value == "nan" else result.value)
         for program, result in zip(programs, results, strict=True)
     ]
 

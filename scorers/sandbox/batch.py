@@ -7,23 +7,28 @@ import socket
 import sys
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.scorers.sandbox.launch import supervisors
+from lm_eval_reasoning.scorers.sandbox.launch import WarmParents
 from lm_eval_reasoning.scorers.sandbox.parent.limits import FILE_BYTES
 from lm_eval_reasoning.scorers.sandbox.result import ProgramResult, read_result
 
 
 def run_programs(
-    programs: Iterable[str], timeout: float = 5.0, *, evaluate: str | None = None
+    programs: Iterable[str],
+    timeout: float = 5.0,
+    *,
+    evaluate: str | None = None,
+    parents: WarmParents | None = None,
 ) -> list[ProgramResult]:
     """Run each program confined, for at most `timeout` seconds, and return the results in order.
 
     `evaluate` is an expression, such as `solution()`. It is evaluated in each program's globals
     when the program has ended, even by an exception, and its text becomes the result's `value`.
+    Without `parents`, the batch starts its own and stops them.
     """
     if isinstance(programs, str):
         raise UserError("run_programs takes a list of programs. Pass [program] to run one.")
@@ -37,18 +42,21 @@ def run_programs(
     for program in distinct:
         by_preload[_preload(program)].append(program)
     results = {}
-    with tqdm(total=len(distinct), desc="Running programs", delay=2) as progress:
+    with (
+        nullcontext(parents) if parents else closing(WarmParents()) as warm,
+        tqdm(total=len(distinct), desc="Running programs", delay=2) as progress,
+    ):
         for preload, group in by_preload.items():
-            with closing(_run_group(group, preload, timeout, evaluate)) as finished:
+            with closing(_run_group(warm, group, preload, timeout, evaluate)) as finished:
                 for program, result in finished:
                     results[program] = result
                     progress.update()
     return [results[program] for program in programs]
 
 
-def require_sandbox() -> None:
+def require_sandbox(parents: WarmParents | None = None) -> None:
     """Raise `UserError` unless this machine can confine programs. Call it before generating."""
-    (result,) = run_programs(["import csv, zlib"])
+    (result,) = run_programs(["import csv, zlib"], parents=parents)
     if result.status != "ok":
         raise _refusal(f"a trial program failed with '{result.error or result.status}'")
 
@@ -88,14 +96,14 @@ class _Job:
 
 
 def _run_group(
-    programs: list[str], preload: str, timeout: float, evaluate: str | None
+    parents: WarmParents, programs: list[str], preload: str, timeout: float, evaluate: str | None
 ) -> Generator[tuple[str, ProgramResult], None, None]:
     waiting = deque(programs)
     running: dict[socket.socket, _Job] = {}
     descriptors_allow = os.sysconf("SC_OPEN_MAX") // 8
     count = min(len(os.sched_getaffinity(0)), len(programs), descriptors_allow)
     with (
-        supervisors(count, preload, timeout, evaluate) as channels,
+        parents.supervisors(count, preload, timeout, evaluate) as channels,
         selectors.DefaultSelector() as selector,
     ):
         for channel in channels:

@@ -62,6 +62,8 @@ def test_solution():
         "def solution(): return bytearray(2 << 30)": "memory",
         "def solution():\n    while True: print('x' * 999)": "error",
         "def solution(): pass": "no_answer",
+        "def solution(): return float('nan')": "no_answer",
+        "def solution(): return []": "no_answer",
         "x = 1": "no_answer",
         "": "no_answer",
         "I do not know.": "error",

@@ -1,4 +1,4 @@
-"""The warm parent: prepare what every program starts from, then fork the supervisors."""
+"""The warm parent: prepare what every program starts from, then fork supervisors on request."""
 
 import gc
 import json
@@ -8,14 +8,17 @@ import site
 import socket
 import sys
 import tempfile
+import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from . import kernel, landlock, scratch
 from .child import Child
 from .supervisor import supervise
 from .warm import warm_up
+
+MESSAGE_BYTES = 1 << 18  # more than one message on a socket can hold
 
 
 def main() -> None:
@@ -23,18 +26,38 @@ def main() -> None:
     libraries = [*sys.path, *settings["readable"]]
     sys.path += settings["import_path"]
     _prepare_interpreter(settings["preload"])
-    channels = [socket.socket(fileno=descriptor) for descriptor in settings["channels"]]
-    while channels:
-        channel = channels.pop()
-        if os.fork() == 0:
-            for other in channels:
-                other.close()
-            _serve(channel, libraries, settings)
-            os._exit(0)
-        channel.close()
-    for _ in settings["channels"]:
-        os.wait()
+    control = socket.socket(fileno=settings["control"])
+    with suppress(ConnectionError, KeyboardInterrupt):
+        while True:
+            # Each message brings one supervisor's channel, or asks us to wait for all of them.
+            message, descriptors, *_ = socket.recv_fds(control, MESSAGE_BYTES, 1)
+            if not descriptors:
+                _wait_for_supervisors()
+                control.send(b"done")  # fails once the caller has gone
+                continue
+            with socket.socket(fileno=descriptors[0]) as channel:
+                if os.fork() == 0:
+                    control.close()
+                    _serve_and_exit(channel, libraries, settings | json.loads(message))
+    _wait_for_supervisors()
     os._exit(0)  # unloading SymPy takes longer than many programs do
+
+
+def _wait_for_supervisors() -> None:
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+
+
+def _serve_and_exit(
+    channel: socket.socket, libraries: list[str], settings: dict[str, Any]
+) -> NoReturn:
+    try:
+        _serve(channel, libraries, settings)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
 
 
 def _prepare_interpreter(preload: str) -> None:

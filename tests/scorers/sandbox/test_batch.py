@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.scorers.sandbox import require_sandbox, run_programs
+from lm_eval_reasoning.scorers.sandbox import WarmParents, require_sandbox, run_programs
 
 BAD = {
     "while True: pass": "time",
@@ -106,6 +106,33 @@ def test_a_stopped_sandbox_raises_instead_of_failing_the_program(temp_folder):
     assert not list(temp_folder.iterdir())
 
 
+def test_warm_parents_serve_many_batches_and_end_with_their_owner(temp_folder):
+    program = "import math, os; print(math.pi > 3, os.listdir()); math.pi = 0; open('left', 'w')"
+    parents = WarmParents()
+    parents.start("plain")
+    wait_until(lambda: processes_using(temp_folder))
+    (parent,) = processes_using(temp_folder)
+    endless, first = run_programs(["while True: pass", program], 0.1, parents=parents)
+    (second,) = run_programs([program], evaluate="6 * 7", parents=parents)
+    assert (endless.status, first.value, second.value) == ("time", None, "42")
+    assert first.stdout == second.stdout == "True []\n"
+    assert processes_using(temp_folder) == [parent]
+    assert not list(temp_folder.iterdir())
+    del parents
+    assert not processes_using(temp_folder)
+
+
+def test_a_warm_parent_that_was_killed_is_replaced(temp_folder):
+    parents = WarmParents()
+    require_sandbox(parents)
+    (parent,) = processes_using(temp_folder)
+    parent.kill()
+    wait_until(lambda: parent.status() == psutil.STATUS_ZOMBIE)
+    assert run_programs(["print(1)"], parents=parents)[0].stdout == "1\n"
+    parents.close()
+    assert not processes_using(temp_folder)
+
+
 def test_time_without_a_core_is_not_charged(temp_folder):
     program = (
         "import os, time\nopen(f'{os.getpid()}.pid', 'w')\n"
@@ -195,7 +222,10 @@ def test_values_are_written_as_a_person_would():
         "v = 5; 1 / 0": "5",
         "from fractions import Fraction; v = (Fraction(1, 2), {2, 1})": "(1/2, {1, 2})",
         "import numpy as np; v = [np.float64(1.5), np.arange(2)]": "[1.5, [0, 1]]",
-        "import sympy as s; v = {s.pi: s.sqrt(8), 1: s.Float(2)}": "{pi: 2*sqrt(2), 1: 2.0}",
+        "v = [2, 1]": "2, 1",
+        "v = [{'x': 5}]": "5",
+        "v = {}": "",
+        "import sympy as s; v = {s.pi: s.sqrt(8), 1: s.Float(2)}": "(2*sqrt(2), 2.0)",
     }
     results = run_programs(expected, evaluate="v")
     assert dict(zip(expected, (result.value for result in results), strict=True)) == expected
