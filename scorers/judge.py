@@ -1,6 +1,7 @@
 """Put many questions to a model behind an OpenAI-compatible endpoint."""
 
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from lm_eval_reasoning.errors import UserError
 Messages = list[dict[str, str]]
 
 PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+HARMLESS_QUERY = re.compile(r"(api-version=[\w.-]+)?")
 SHORTEST_SECRET = 8  # local servers take placeholders such as "x", which any reply may contain
 
 
@@ -40,10 +42,11 @@ class Judge:
 
     def __post_init__(self) -> None:
         address = urlsplit(self.base_url)
-        if address.scheme not in ("http", "https") or not address.hostname or address.username:
+        may_hold_key = "@" in address.netloc or not HARMLESS_QUERY.fullmatch(address.query)
+        if address.scheme not in ("http", "https") or not address.hostname or may_hold_key:
             raise UserError(
-                "The judge's base_url must look like http://127.0.0.1:8000/v1, with no password "
-                f"in it. Put the key in the environment variable {self.api_key_env}."
+                "The judge's URL must look like http://127.0.0.1:8000/v1, with no password "
+                f"or key in it. Put the key in the environment variable {self.api_key_env}."
             )
         if min(self.max_tokens, self.concurrency, self.retries + 1, self.timeout) <= 0:
             raise UserError(

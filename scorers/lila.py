@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Context, Decimal
-from itertools import product
+from itertools import islice, product
 
 from lm_eval_reasoning.scorers.programs import ProgramAnswer, extract_code
 
 CODE_ANSWER_SOURCES = ("APPS_structured", "mbpp_structured", "conala_structured")
 THOUSANDS_SEPARATOR = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,4})?", re.ASCII)
+FORMULA_BEFORE = re.compile(r"(?:[-+*/^√] *|[\w)][({]?)\Z")
+FORMULA_AFTER = re.compile(r" *(?:[-+*/^√π]|\\(?!text|mathrm)[a-z])|j\b")
 # Past 12 digits, a computed fraction holds rounding noise.
 WITHOUT_NOISE = Context(prec=12)
 
@@ -21,7 +23,9 @@ def answer_is_code(dataset: str) -> bool:
 
 
 def code_scores(completion: str, output_answer: str) -> dict[str, float]:
-    return {**text_scores([extract_code(completion)], [output_answer]), "ran": 1.0}
+    """Two programs are not the same because each holds one 0, so neither is read as a number."""
+    pairs = product(_spellings(extract_code(completion)), _spellings(output_answer))
+    return {**_best_scores(list(pairs)), "ran": 1.0}
 
 
 def program_scores(
@@ -37,7 +41,10 @@ def program_scores(
 
 def text_scores(predictions: Iterable[str], golds: Iterable[str]) -> dict[str, float]:
     """`exact_match` and `f1`, each the best over all pairs. An empty text matches nothing."""
-    pairs = list(product(_readings(predictions), _readings(golds)))
+    return _best_scores(list(product(_readings(predictions), _readings(golds))))
+
+
+def _best_scores(pairs: list[tuple[str, str]]) -> dict[str, float]:
     return {
         "exact_match": float(any(prediction == gold for prediction, gold in pairs)),
         "f1": max((_token_f1(prediction, gold) for prediction, gold in pairs), default=0.0),
@@ -45,24 +52,27 @@ def text_scores(predictions: Iterable[str], golds: Iterable[str]) -> dict[str, f
 
 
 def _readings(texts: Iterable[str]) -> set[str]:
-    return {
-        reading
-        for text in map(str.strip, texts)
-        if text
-        for reading in (text, " ".join(text.lower().split()), _as_number(text))
-    }
+    return {reading for text in texts for reading in (*_spellings(text), *_as_number(text))}
 
 
-def _as_number(text: str) -> str:
-    """One spelling of the text's only number, or else the text."""
-    numbers = NUMBER.findall(THOUSANDS_SEPARATOR.sub("", text))
-    if len(numbers) != 1:
-        return text
-    number = Decimal(numbers[0])
+def _spellings(text: str) -> set[str]:
+    return {text.strip(), " ".join(text.lower().split())} - {""}
+
+
+def _as_number(text: str) -> list[str]:
+    """One spelling of the text's only number, unless it is part of a formula, as in `sqrt(2)`."""
+    text = THOUSANDS_SEPARATOR.sub("", text)
+    found = list(islice(NUMBER.finditer(text), 2))
+    if len(found) != 1:
+        return []
+    before, after = text[: found[0].start()], text[found[0].end() :]
+    if FORMULA_BEFORE.search(before[-8:]) or FORMULA_AFTER.match(after):
+        return []
+    number = Decimal(found[0][0])
     if number != number.to_integral_value() and number.adjusted() < WITHOUT_NOISE.prec - 2:
         number = WITHOUT_NOISE.plus(number)
     digits = f"{number:zf}"
-    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return [digits.rstrip("0").rstrip(".") if "." in digits else digits]
 
 
 def _token_f1(prediction: str, gold: str) -> float:

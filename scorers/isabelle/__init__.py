@@ -1,6 +1,6 @@
 """Check proof sketches with Isabelle. docs/isabelle.md has the details."""
 
-from lm_eval_reasoning.scorers.isabelle.checker import Attempt, check_proofs
+from lm_eval_reasoning.scorers.isabelle.checker import Attempt, check_proofs, require_valid
 from lm_eval_reasoning.scorers.isabelle.proof_filter import refusal
 from lm_eval_reasoning.scorers.isabelle.server import find_isabelle
 from lm_eval_reasoning.scorers.isabelle.verdicts import PassCount, Verdict, pass_at, solved
@@ -13,5 +13,6 @@ __all__ = [
     "find_isabelle",
     "pass_at",
     "refusal",
+    "require_valid",
     "solved",
 ]

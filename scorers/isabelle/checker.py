@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.scorers.isabelle.proof_filter import Sketch, read_sketch
+from lm_eval_reasoning.scorers.isabelle.proof_filter import Sketch, read_sketch, require_inert
 from lm_eval_reasoning.scorers.isabelle.server import (
     CheckerDownError,
     Outcome,
@@ -64,7 +64,7 @@ def check_proofs(
     executable = find_isabelle(isabelle)
     verdicts = {}
     for attempt in attempts:
-        _validate(attempt)
+        require_valid(attempt)
         try:
             read_sketch(attempt.statement, attempt.completion)
         except RefusedError as error:
@@ -96,11 +96,11 @@ def _check_all(
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _validate(attempt: Attempt) -> None:
+def require_valid(attempt: Attempt) -> None:
     """A fault in the data must not count against the model."""
     try:
-        tokenize(attempt.header)
-        tokenize(attempt.statement)
+        require_inert(attempt.header)
+        require_inert(attempt.statement)
         if not NAME.search(attempt.statement):
             raise RefusedError("it must start with `theorem NAME:`")
     except RefusedError as error:

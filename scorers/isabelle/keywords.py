@@ -13,6 +13,7 @@ PROOF_COMMANDS = frozenset(_PROOF_COMMANDS.split())
 # Plain text after these is dropped like a comment.
 DOCUMENT_COMMANDS = frozenset([r"\<comment>", "text", "txt"])
 
+RUNS_ML = "can run ML"
 _FORBIDDEN_COMMANDS = {
     "skips the proof": r"sorry oops \<proof>",
     "changes the statement": """theorem lemma corollary proposition schematic_goal theory end
@@ -27,7 +28,7 @@ _FORBIDDEN_COMMANDS = {
         type_notation no_type_notation syntax no_syntax translations no_translations declare lemmas
         named_theorems alias type_alias hide_class hide_type hide_const hide_fact oracle
         code_datatype code_printing code_reserved code_identifier code_pred code_monad""",
-    "can run ML": """setup local_setup method_setup attribute_setup declaration syntax_declaration
+    RUNS_ML: """setup local_setup method_setup attribute_setup declaration syntax_declaration
         parse_ast_translation parse_translation print_translation typed_print_translation
         print_ast_translation export_code code_reflect value values external_file bibtex_file
         ROOTS_file generate_file export_generated_files compile_generated_files
@@ -46,6 +47,6 @@ FORBIDDEN_COMMANDS = {
 # Unlike commands, methods and options also work when quoted or qualified, as in "Pure.tactic".
 FORBIDDEN_NAMES = {
     "skips the proof": re.compile(r"cheating|quick_and_dirty|skip_proofs"),
-    "can run ML": re.compile(r"tactic|raw_tactic|simproc_setup|S?ML(_\w+)?"),
+    RUNS_ML: re.compile(r"tactic|raw_tactic|simproc_setup|S?ML(_\w+)?"),
     "configures an outside prover": re.compile(r"smt_\w+|(z3|cvc\d|verit)_options|sat_solver"),
 }

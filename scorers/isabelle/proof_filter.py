@@ -65,6 +65,13 @@ def read_sketch(statement: str, completion: str, commands: Collection[str] = ())
     return _split_at_holes(tokens)
 
 
+def require_inert(dataset_text: str) -> None:
+    """A statement or header may define things, but run no ML: a sample log can come from anyone."""
+    for token in tokenize(dataset_text):
+        if keywords.FORBIDDEN_COMMANDS.get(token.text, keywords.RUNS_ML) == keywords.RUNS_ML:
+            _check(token, ())
+
+
 def _unfenced(completion: str) -> str:
     """A chat model fences its proof. A base model may close a fence that it never opened."""
     fenced = FENCED.search(completion)

@@ -1,12 +1,10 @@
 import json
 import logging
 import socket
-import subprocess
-import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
@@ -98,32 +96,57 @@ def test_an_endpoint_that_never_answers_leaves_the_row_unjudged():
     assert (judgement.verdict, judgement.score) == ("unjudged", None)
 
 
-@pytest.mark.parametrize("url", ["127.0.0.1:8000", "", f"http://me:{KEY}@127.0.0.1/v1"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "127.0.0.1:8000",
+        "",
+        f"http://me:{KEY}@127.0.0.1/v1",
+        f"http://:{KEY}@127.0.0.1",
+        f"http://127.0.0.1/v1?code={KEY}",
+    ],
+)
 def test_a_mistaken_address(url):
-    with pytest.raises(UserError, match="base_url") as refusal:
+    with pytest.raises(UserError, match="URL") as refusal:
         Judge(url, MODEL)
     assert KEY not in str(refusal.value)
 
 
-def test_a_real_server(monkeypatch, tmp_path):
-    pytest.importorskip("uvicorn", reason="needs transformers[serving]")
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+@pytest.fixture
+def real_server(monkeypatch):
+    """`transformers serve` in a thread, since a new process would import torch again."""
+    uvicorn = pytest.importorskip("uvicorn", reason="needs transformers[serving]")
+    from transformers.cli.serve import Serve
+
+    servers = []
+
+    class Stoppable(uvicorn.Server):
+        def __init__(self, config):
+            super().__init__(config)
+            servers.append(self)
+
+    monkeypatch.setattr(uvicorn, "Server", Stoppable)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [Path(sys.executable).with_name("transformers"), "serve", MODEL, "--device", "cpu"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
-    log = tmp_path / "log"
-    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
+    with ThreadPoolExecutor(1) as pool:
+        serving = pool.submit(
+            Serve, MODEL, device="cpu", dtype="float32", host="127.0.0.1", port=port
+        )
         try:
-            deadline = time.monotonic() + 300
-            while "Uvicorn running" not in log.read_text():
-                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-                time.sleep(0.2)
-            judge = Judge(f"http://127.0.0.1:{port}/v1", MODEL, max_tokens=12, timeout=300)
-            row = "theorem t (n : ℕ) : n + 0 = n :=", "Show that n + 0 = n.", "Zero is odd."
-            (judgement,) = proofnet.judge_statements(judge, [row])
+            while not (servers and servers[0].started):
+                assert not serving.done(), serving.exception()
+                time.sleep(0.05)
+            yield f"http://127.0.0.1:{port}/v1"
         finally:
-            server.kill()
-    # Twelve tokens end inside the reason, so the reply is real but has no verdict.
+            for server in servers:
+                server.should_exit = True
+
+
+def test_a_real_server(real_server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    judge = Judge(real_server, MODEL, max_tokens=4, timeout=300)
+    row = "theorem t (n : ℕ) : n + 0 = n :=", "Show that n + 0 = n.", "Zero is odd."
+    (judgement,) = proofnet.judge_statements(judge, [row])
+    # Four tokens end inside the reason, so the reply is real but has no verdict.
     assert judgement.reply.startswith("Reason:")
     assert judgement.verdict == "unjudged"

@@ -17,6 +17,13 @@ from lm_eval_reasoning.scorers.programs import printed_answers
         ("1e3", "1000", 1, 1),
         ("-0.0", "0", 1, 1),
         ("Two  Days", "two days", 1, 1),
+        ("x = [5] dollars", "5 km/h", 1, 1),
+        ("sqrt(2)", "2", 0, 0),
+        ("x**2", "2*y", 0, 0),
+        ("pi/2", "2", 0, 0),
+        ("x-2", "-2", 0, 0),
+        ("x + 2", "2", 0, 0.5),
+        ("2", r"2\pi", 0, 0),
         ("-5", "5", 0, 0),
         ("1,2", "12", 0, 0),
         ("10", "100", 0, 0),
@@ -62,3 +69,4 @@ def test_rows_whose_answer_is_code():
     assert not lila.answer_is_code("GSM8k_structured.json")
     assert lila.code_scores("\nx = a + b\n", "x = a + b") == {"exact_match": 1, "f1": 1, "ran": 1}
     assert lila.code_scores("x = a - b", "x = a + b")["f1"] == pytest.approx(0.8)
+    assert lila.code_scores("x = a[0]", "return 0")["exact_match"] == 0

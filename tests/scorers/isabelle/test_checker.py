@@ -6,11 +6,7 @@ The stand-in picks a reply by looking for words, so only the last test checks a 
 import asyncio
 import json
 import shutil
-import socketserver
 import sys
-import threading
-from importlib.resources import files
-from pathlib import Path
 
 import pytest
 
@@ -18,70 +14,22 @@ from lm_eval_reasoning.errors import MissingExtraError, UserError
 from lm_eval_reasoning.scorers.isabelle import Attempt, Verdict, check_proofs, pass_at, solved
 from lm_eval_reasoning.scorers.isabelle.checker import TACTICS
 
+from .stand_in import failing, recorded, replaying_isabelle, success
+
 STATEMENT = 'theorem t:\n  fixes x :: real\n  assumes "x = 1"\n  shows "x > 0"'
 TWO_HOLES = 'proof -\n have "x = 1" using assms sledgehammer\n then show ?thesis sledgehammer\nqed'
 
 
-def recorded(name):
-    reply = (files("isabelle_client") / "resources/isabelle-responses" / name).read_bytes()
-    return reply.rstrip() + b"\n"  # one file lacks the line end that its length counts
-
-
-def success(message=None, **status):
-    """The recorded success, with a message added or its status changed."""
-    result = json.loads(recorded("use_theories").rpartition(b"FINISHED")[2])
-    result["nodes"][0]["messages"] += [{"kind": "writeln", "message": message}] if message else []
-    result["nodes"][0]["status"].update(status)
-    reply = f"FINISHED {json.dumps(result)}\n".encode()
-    return b'OK {"task":"1"}\n%d\n%s' % (len(reply), reply)
-
-
-class Replay(socketserver.StreamRequestHandler):
-    def handle(self):
-        if self.rfile.readline() != b"test-password\n":
-            return
-        self.wfile.write(b'OK {"isabelle_id":"mock","isabelle_name":"Isabelle2025-2"}\n')
-        command, _, arguments = self.rfile.readline().decode().strip().partition(" ")
-        self.server.commands.append(command)
-        if command != "use_theories":
-            self.wfile.write(recorded(command))
-            return
-        request = json.loads(arguments)
-        file = Path(request["master_dir"], request["theories"][0] + ".thy")
-        self.server.files.append(file)
-        self.server.theories.append(theory := file.read_text())
-        script = self.server.script | {
-            "thm_oracles": self.server.script.get("thm_oracles", success("oracles:")),
-            "dest_commands": success("commands: by sledgehammer rare_command"),
-            "sledgehammer": recorded("use_theories.Sledgehammer"),
-            "": recorded("use_theories"),
-        }
-        self.wfile.write(next(reply for words, reply in script.items() if words in theory))
-
-
 @pytest.fixture
 def isabelle(tmp_path):
-    """A stand-in server, and a command that announces it as `isabelle server` does."""
-    pytest.importorskip("isabelle_client")
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Replay) as server:
-        server.commands, server.theories, server.files, server.script = [], [], [], {}
-        server.command = command = tmp_path / "isabelle"
-        line = f'server "x" = 127.0.0.1:{server.server_address[1]} (password "test-password")'
-        command.write_text(f"#!/bin/sh\necho '{line}'\n")
-        command.chmod(0o755)
+    with replaying_isabelle(tmp_path) as server:
 
         def check(*completions, header=""):
             attempts = [Attempt(STATEMENT, completion, header) for completion in completions]
-            return check_proofs(attempts, isabelle=str(command))
+            return check_proofs(attempts, isabelle=str(server.command))
 
         server.check = check
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
-        server.shutdown()
-
-
-def failing(*words):
-    return dict.fromkeys(words, recorded("use_theories.Fail"))
 
 
 def test_verdicts_and_housekeeping(isabelle):
@@ -103,6 +51,12 @@ def test_verdicts_and_housekeeping(isabelle):
     assert isabelle.commands.count("purge_theories") == len(isabelle.files) - 1
     assert (isabelle.commands[0], isabelle.commands[-1]) == ("session_start", "shutdown")
     assert not isabelle.files[0].parent.exists()
+
+
+def test_a_header_that_runs_ml_never_reaches_isabelle(isabelle):
+    with pytest.raises(UserError, match="`ML` can run ML"):
+        isabelle.check("by simp", header=r"theory t imports Main begin ML \<open>1\<close>")
+    assert not isabelle.commands
 
 
 def test_each_hole_takes_the_first_tactic_that_closes_it(isabelle):

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_APPS_structured
+dataset_name: APPS_structured

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_MATH_algebra_crowdsourced
+dataset_name: MATH_algebra_crowdsourced

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_MATH_counting_and_probability_crowdsourced
+dataset_name: MATH_counting_and_probability_crowdsourced

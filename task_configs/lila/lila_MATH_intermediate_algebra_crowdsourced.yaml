@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_MATH_intermediate_algebra_crowdsourced
+dataset_name: MATH_intermediate_algebra_crowdsourced

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_MCTaco_event_typical_time
+dataset_name: MCTaco_event_typical_time_structured

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_MCTaco_stationarity
+dataset_name: MCTaco_stationarity_structured

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_NumGLUE_Type_5_crowdsourced
+dataset_name: NumGLUE_Type_5_crowdsourced

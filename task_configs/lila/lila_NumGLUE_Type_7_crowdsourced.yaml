@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_NumGLUE_Type_7_crowdsourced
+dataset_name: NumGLUE_Type_7_crowdsourced

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_Numersense_structured
+dataset_name: Numersense_structured

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_amps_geometry
+dataset_name: amps_geometry

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_conala_structured
+dataset_name: conala_structured

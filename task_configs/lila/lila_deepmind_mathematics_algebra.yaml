@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_deepmind_mathematics_algebra
+dataset_name: deepmind_mathematics_algebra

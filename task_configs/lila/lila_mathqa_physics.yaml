@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_mathqa_physics
+dataset_name: mathqa_physics

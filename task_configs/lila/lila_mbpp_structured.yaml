@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_mbpp_structured
+dataset_name: mbpp_structured

@@ -1,0 +1,3 @@
+include: lila_iid.yaml
+task: lila_svamp_structured
+dataset_name: svamp_structured

@@ -1,0 +1,3 @@
+include: sympy_math_algebra.yaml
+task: sympy_math_counting_and_prob
+dataset_name: counting_and_prob

@@ -1,0 +1,3 @@
+include: sympy_math_algebra.yaml
+task: sympy_math_intermediate_algebra
+dataset_name: intermediate_algebra
