@@ -2,7 +2,8 @@
 
     python benchmarks/sampling.py hf:8 hf:16 hf-fast vllm vllm-fast
 
-`hf:16` is `hf` with a batch size of 16. `--random-1b --device cuda` times a random-weight Llama.
+`hf:16` is `hf` with a batch size of 16. `hf-continuous` is transformers' own continuous batching.
+`--random-1b --device cuda` times a random-weight Llama.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -54,6 +56,21 @@ def requests_for(workload, start, scale):
     ]
 
 
+def continuous_batching(lm, requests):
+    """transformers' own continuous batching, with its prefix sharing. It has no stop strings."""
+    from transformers import ContinuousBatchingConfig, GenerationConfig
+
+    kwargs = requests[0].args[1]
+    sampling = SAMPLED | {"top_k": 0} if "temperature" in kwargs else {}
+    config = GenerationConfig(
+        max_new_tokens=kwargs["max_gen_toks"], eos_token_id=lm.eot_token_id, **sampling
+    )
+    prompts = [lm.tok_encode(request.args[0]) for request in requests]
+    memory = ContinuousBatchingConfig(num_blocks=256, max_batch_tokens=1024)
+    outputs = lm.model.generate_batch(prompts, config, memory).values()
+    return [lm.tok_decode(output.generated_tokens).split("Q:")[0] for output in outputs]
+
+
 def measure(options):
     from lm_eval.api.instance import Instance
     from lm_eval.api.registry import get_model
@@ -64,7 +81,9 @@ def measure(options):
         arguments |= {"max_model_len": 2048, "enforce_eager": options.device == "cpu"}
     else:
         arguments |= {"device": options.device, "batch_size": batch_size or "auto"}
-    lm = get_model(name)(**arguments)
+    lm = get_model(name.removesuffix("-continuous"))(**arguments)
+    if name == "hf-continuous":
+        lm.generate_until = partial(continuous_batching, lm)
     warm_up = [("Hello", {"max_gen_toks": 2, **settings}) for settings in ({}, SAMPLED)]
     lm.generate_until([Instance("generate_until", {}, args, 0) for args in warm_up])
     results = {}

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -36,7 +37,17 @@ def run_harness(flags: Namespace) -> None:
         output = Path(config.output_path)
         store = Store((output.parent if output.suffix == ".json" else output) / STORE_NAME).path
     with using_task_manager(manager), run_with(store=store):
-        flags.func(flags)
+        try:
+            flags.func(flags)
+        except TypeError as error:
+            # Models pass what they do not know down to their library, which is the one to object.
+            unexpected = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+            if not unexpected or unexpected[1] not in config.model_args:
+                raise
+            raise UserError(
+                f"--model {config.model} takes no argument '{unexpected[1]}'. Remove it from "
+                "--model_args. Task options go in --metadata."
+            ) from None
 
 
 def _read_config(flags: Namespace) -> Any:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
             return stock(**arguments)
         mask_in_place(model_args)
         arguments["model_args"] = model_args
+        if model in list(MODELS):
+            _check_spelling(model, model_args)
         if has_our_task:
             from lm_eval_reasoning.plugin.preflight import load_ours
 
@@ -60,6 +63,18 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
         results["config"] = redacted(results["config"])
         results["configs"] = redacted(results["configs"])
     return results
+
+
+def _check_spelling(model: str, model_args: Arguments) -> None:
+    """A wrapper hands unknown arguments to its back end, and an API back end ignores them."""
+    from lm_eval.api.registry import get_model
+
+    own = inspect.signature(get_model(model)).parameters
+    for name in model_args.keys() - own.keys():
+        if close := get_close_matches(name.lower(), own, n=1, cutoff=0.85):
+            raise UserError(
+                f"--model {model} takes no argument '{name}'. Did you mean '{close[0]}'?"
+            )
 
 
 def _built(specs: list[Any]) -> list[Any]:

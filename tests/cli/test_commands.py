@@ -33,6 +33,8 @@ def test_run_scores_and_then_resumes_from_its_store(tmp_path, capsys, monkeypatc
         (f"run --model_args {FLAN}", "Name the tasks"),
         ("run --tasks romqa_open", "needs a checkpoint"),
         ("run --tasks romqa_open --model hf-fst", "Did you mean 'hf-fast'"),
+        ("run --tasks romqa_open --model rag --model_args retreiver=bm25", "mean 'retriever'"),
+        (f"run --tasks romqa_open --metadata data=sample --model_args {FLAN},hue=3", "no argument"),
         ("run --tasks romqa_open --log_samples", "--output_path"),
         ("run --tasks romqa_open --metadata {data:sample}", "Invalid JSON"),
         ('data romqa_open --metadata {"split":"testing"}', "option 'split'"),

@@ -59,8 +59,9 @@ def test_the_wheel_holds_every_file_under_our_own_names(python):
 
 
 def test_other_programs_import_only_the_hook(python):
-    code = "import sys, json; print(json.dumps([m for m in sys.modules if 'lm_eval' in m or m in ('torch', 'numpy', 'typing')]))"
-    assert python(code) == ["_lm_eval_reasoning_startup"]
+    modules = python("import sys, json; print(json.dumps(list(sys.modules)))")
+    assert [name for name in modules if "lm_eval" in name] == ["_lm_eval_reasoning_startup"]
+    assert not {"torch", "numpy", "typing"} & {*modules}
 
 
 def test_the_stock_harness_finds_every_task_and_model(python):
@@ -69,9 +70,9 @@ def test_the_stock_harness_finds_every_task_and_model(python):
         "from lm_eval.api.registry import model_registry\n"
         "from lm_eval.tasks import TaskManager\n"
         "from lm_eval.tasks._index import TaskIndex\n"
-        "roots, files = [], TaskIndex._iter_yaml_files\n"
-        "built_in = lambda root: [root / 'gsm8k/gsm8k.yaml'] if root.name == 'tasks' else files(root)\n"
-        "TaskIndex._iter_yaml_files = staticmethod(built_in)\n"
+        "files = TaskIndex._iter_yaml_files\n"
+        "few = lambda root: [root / 'gsm8k/gsm8k.yaml'] if root.name == 'tasks' else files(root)\n"
+        "TaskIndex._iter_yaml_files = staticmethod(few)\n"
         "index = TaskManager().task_index\n"
         "paths = {name: str(entry.yaml_path) for name, entry in index.items()}\n"
         "print(json.dumps([paths, list(model_registry.keys())]))"

@@ -122,33 +122,43 @@ class Pages(NamedTuple):
 def attend(queries: Tensor, sources: Sequence[Pages]) -> Tensor:
     """Attention of scaled queries, [rows, heads, features], over all pages that each row reads.
 
-    Each page is multiplied once with the queries of all its readers. The pages' softmaxes are
-    then merged by their maxima and sums, as in flash attention.
+    Each page is multiplied once with the queries of all its readers. A row's pages are then
+    weighed by the softmax of their log-sum-exps, as in flash attention.
     """
     rows, heads, features = queries.shape
-    key_heads = sources[0].keys.shape[1]
-    grouped = torch.nn.functional.pad(queries, (0, 0, 0, 0, 0, 1)).view(
-        rows + 1, key_heads, -1, features
-    )
-    parts = []
+    key_heads, dtype = sources[0].keys.shape[1], sources[0].values.dtype
+    # One more row takes the reads that only pad a page's list of readers.
+    padded = torch.nn.functional.pad(queries.to(dtype), (0, 0, 0, 0, 0, 1))
+    grouped = padded.view(rows + 1, key_heads, -1, features)
+    attend_each = _attend_each_on_cpu if queries.is_cpu else _attend_each
+    parts, part_logs = [], []
     for keys, values, readers, bias in sources:
         count, width = readers.shape
-        readers = readers.flatten()
-        gathered = grouped.index_select(0, readers).view(count, width, *grouped.shape[1:])
-        scores = (gathered.transpose(1, 2).flatten(2, 3).to(keys.dtype) @ keys.mT).float()
-        if bias is not None:
-            scores += bias
-        peak = scores.amax(-1, keepdim=True)
-        weights = scores.sub_(peak).exp_()
-        part = torch.cat(
-            [weights.to(values.dtype) @ values, weights.sum(-1, keepdim=True), peak], -1
-        )
-        part = part.view(count, key_heads, width, -1, features + 2).transpose(1, 2)
-        parts.append((readers, part.reshape(count * width, heads, features + 2)))
-    owners = torch.cat([readers for readers, _ in parts])
-    sums, peaks = torch.cat([part for _, part in parts]).split([features + 1, 1], -1)
-    highest = peaks.new_full((rows + 1, heads, 1), -torch.inf)
-    highest.scatter_reduce_(0, owners[:, None, None].expand_as(peaks), peaks, "amax")
-    totals = sums.new_zeros(rows + 1, heads, features + 1)
-    totals.index_add_(0, owners, sums * (peaks - highest[owners]).exp())
-    return (totals[:rows, :, :-1] / totals[:rows, :, -1:]).to(sources[0].values.dtype)
+        gathered = grouped.index_select(0, readers.flatten()).unflatten(0, (count, width))
+        part, log = attend_each(gathered.transpose(1, 2).flatten(2, 3), keys, values, bias)
+        parts.append(part.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads, features))
+        part_logs.append(log.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads))
+    owners, logs = torch.cat([pages.readers.flatten() for pages in sources]), torch.cat(part_logs)
+    peaks = logs.new_full((rows + 1, heads), -torch.inf)
+    peaks.scatter_reduce_(0, owners[:, None].expand_as(logs), logs, "amax")
+    weights = (logs - peaks[owners]).exp_()
+    weights /= torch.zeros_like(peaks).index_add_(0, owners, weights)[owners]
+    weighted = (torch.cat(parts) * weights[..., None]).flatten(1)
+    totals = weighted.new_zeros(rows + 1, heads * features).index_add_(0, owners, weighted)
+    return totals[:rows].view(rows, heads, features).to(dtype)
+
+
+def _attend_each(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Any:
+    """Attention within each page, and the float32 log-sum-exp of its scores."""
+    scores = (queries @ keys.mT).float()
+    if bias is not None:
+        scores += bias
+    return scores.softmax(-1).to(values.dtype) @ values, scores.logsumexp(-1)
+
+
+def _attend_each_on_cpu(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Any:
+    """The same in one kernel. The public `scaled_dot_product_attention` drops the log-sum-exp."""
+    mask = None if bias is None else bias.to(queries.dtype)
+    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        queries, keys, values, attn_mask=mask, scale=1.0
+    )

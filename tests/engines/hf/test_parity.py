@@ -4,7 +4,7 @@ import pytest
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from lm_eval_reasoning.engines.hf import causal
+from lm_eval_reasoning.engines.hf import causal, pages
 from lm_eval_reasoning.models.hf_fast import FastHF
 
 SHOTS = "Q: What is 2 + 2?\nA: It is 4.\n\n" * 3
@@ -42,6 +42,23 @@ def test_rows_leave_and_join_at_different_steps(stock_and_fast, model_type):
     expected = generate(stock, MIXED, **settings)
     assert len({len(text) for text in expected}) > 3
     assert generate(fast, MIXED, **settings) == expected
+
+
+@pytest.mark.parametrize("model_type", ["llama", "t5"])
+def test_the_attention_of_gpus_equals_that_of_cpus(stock_and_fast, model_type, monkeypatch):
+    _, fast = stock_and_fast(model_type)
+    expected = generate(fast, MIXED, max_gen_toks=40)
+    monkeypatch.setattr(pages, "_attend_each_on_cpu", pages._attend_each)
+    assert generate(fast, MIXED, max_gen_toks=40) == expected
+
+
+@pytest.mark.parametrize("model_type", ["llama", "t5"])
+def test_bfloat16_agrees_up_to_its_rounding(stock_and_fast, model_type):
+    _, fast = stock_and_fast(model_type)
+    exact = generate(fast, MIXED, max_gen_toks=2)
+    fast.model.bfloat16()
+    rounded = generate(fast, MIXED, max_gen_toks=2)
+    assert sum(a == b for a, b in zip(exact, rounded, strict=True)) >= len(MIXED) - 3
 
 
 def test_long_prompts_in_several_groups(stock_and_fast):
