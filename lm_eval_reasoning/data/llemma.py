@@ -76,7 +76,7 @@ _SHORT_SUBJECTS = {
     "precalculus": "precalc",
 }
 LETTERS = "ABCD"
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 
 # The `problem_key` of test rows 148, 67, 124 and 103. Llemma edits row 105 in place of 67, but as
 # it stands that row holds the answers of three others.
@@ -120,7 +120,7 @@ class MathRow(_WithSubject):
 
 class OcwRow(MathRow):
     def doc(self) -> Doc:
-        is_number = _NUMBER.fullmatch(self.answer)
+        is_number = _plain_number(self.answer)
         kind = "numeric" if is_number else "equation" if "=" in self.answer else "expression"
         return self.model_dump(include={"problem", "solution", "answer"}) | {"answer_type": kind}
 
@@ -132,7 +132,8 @@ class Gsm8kRow(Problem):
 
     @property
     def gold(self) -> str | None:
-        return gsm8k_gold("#### " + self.answer.rpartition("####")[2].strip())
+        written = self.answer.rpartition("####")[2].strip()
+        return gsm8k_gold(f"#### {written}") or _plain_number(written)
 
     @model_validator(mode="after")
     def _has_a_gold(self) -> Self:
@@ -174,6 +175,12 @@ class ChoiceRow(_WithSubject):
             "answer": self.answer,
             "subject": self.subject_name,
         }
+
+
+def _plain_number(text: str) -> str | None:
+    """The text if it is one number, as a person or a spreadsheet writes it."""
+    text = text.replace("−", "-")
+    return text.replace(",", "") if _NUMBER.fullmatch(text) else None
 
 
 def read_docs(path: Path, model: type[Problem]) -> list[Doc]:

@@ -40,8 +40,7 @@ from lm_eval_reasoning.runs.rescore_workers import Batch, Workers, parse_line, s
 logger = logging.getLogger(__name__)
 
 _BATCH_BYTES = 2**20
-# Small batches keep every worker busy. A task that batches for itself needs larger ones.
-_SHARED_BATCH_LINES, _OWN_BATCH_LINES = 32, 128
+_BATCH_LINES = 32
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,9 @@ def rescore(asked: Rescoring, index: Index, redacted: Callable[[Any], Any]) -> R
             scoring = _Scoring(task, tasks[task.name], recipes[task.name], verdicts, asked.limit)
             records[task.name] = scoring.write(log, workers)
         results = new_results(run, tasks, records, index)
-        results["configs"] = redacted({name: recipe.shown for name, recipe in recipes.items()})
+        # A task may add to its metadata while it summarises.
+        configs = {n: recipes[n].shown | {"metadata": t.config.metadata} for n, t in tasks.items()}
+        results["configs"] = redacted(configs)
         results["rescored"] = {"from": str(path), "limit": asked.limit, "release": __version__}
         if asked.limit:
             results["config"] = results.get("config", {}) | {"limit": asked.limit}
@@ -149,11 +150,8 @@ class _Scoring:
     _keys: deque[list[str]] = field(default_factory=deque)
 
     def write(self, log: Path, workers: Workers) -> list[Record]:
-        is_shared = getattr(self.task, "scores_in_parallel", True)
-        opening, batches = spy(
-            self._batches(_SHARED_BATCH_LINES if is_shared else _OWN_BATCH_LINES), 2
-        )
-        if is_shared and workers.count > 1 and len(opening) > 1:
+        opening, batches = spy(self._batches(), 2)
+        if getattr(self.task, "scores_in_parallel", True) and workers.count > 1 and opening[1:]:
             results = workers.score(self.saved.name, batches)
         else:
             results = (score_batch(self.task, batch) for batch in batches)
@@ -171,10 +169,10 @@ class _Scoring:
         self._check_whole(records, expected)
         return records
 
-    def _batches(self, most_lines: int) -> Iterator[Batch]:
+    def _batches(self) -> Iterator[Batch]:
         setup = digest(__version__, self.recipe.shown)[:16]
         lines = islice(self.saved.lines(), self.limit)
-        for batch in constrained_batches(lines, _BATCH_BYTES, most_lines, _size, strict=False):
+        for batch in constrained_batches(lines, _BATCH_BYTES, _BATCH_LINES, _size, strict=False):
             keys = [f"{setup}/{xxhash.xxh3_128_hexdigest(line.text)}" for line in batch]
             known = self.verdicts.get(keys)
             self._keys.append(keys)

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 from lm_eval_reasoning.contracts.record import Doc, Exchange, Record
 from lm_eval_reasoning.data import llemma
-from lm_eval_reasoning.data.rows import validate_row
+from lm_eval_reasoning.data.lila import LilaRow
+from lm_eval_reasoning.data.minif2f import ProblemRow
+from lm_eval_reasoning.data.proofnet import StatementRow
+from lm_eval_reasoning.data.rows import Row, validate_row
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.runs.rescore_input import Line, SavedRun, SavedTask
 from lm_eval_reasoning.runs.rescore_tasks import Index, installed_config
@@ -39,9 +42,18 @@ def _choice_doc(entry: Entry, place: str) -> Doc:
     return _doc(llemma.ChoiceRow, row, place)
 
 
+def _python_gsm8k_doc(entry: Entry, place: str) -> Doc:
+    row = {"question": entry.get("input"), "answer": entry.get("output_answer")}
+    return _doc(llemma.Gsm8kRow, row, place)
+
+
+def _fields(model: type[Row], entry: Entry, place: str) -> Doc:
+    return validate_row(model, entry, place).model_dump()
+
+
 class _Kind(NamedTuple):
     names: str
-    # One of our tasks that scores in the same way. `{}` stands for the fork's name.
+    # One of our tasks that scores in the same way.
     ours: str
     # Where an entry's `metadata` may keep its generations.
     generations: tuple[str, ...]
@@ -57,6 +69,32 @@ _KINDS = (
     _Kind(
         "minerva-hendrycksTest-[a-z_]+|math_sat_cot", "math_sat_cot", ("candidates",), _choice_doc
     ),
+    _Kind(
+        f"sympy_math_{_MATH_SUBJECT}(_easy)?",
+        "sympy_math_algebra",
+        ("unprocessed_samples",),
+        _math_doc,
+    ),
+    _Kind("python_gsm8k", "python_gsm8k", ("program",), _python_gsm8k_doc),
+    _Kind(r"lila_\w+", "lila_iid", ("program",), partial(_fields, LilaRow)),
+    _Kind(
+        "proofnet_autoformalize_statements",
+        "proofnet_autoformalize",
+        ("gpt_formal_statement",),
+        partial(_fields, StatementRow),
+    ),
+    _Kind(
+        "proofnet_informalize_statements",
+        "proofnet_informalize",
+        ("generated_nl_statement",),
+        partial(_fields, StatementRow),
+    ),
+    _Kind(
+        "minif2f_isabelle_informal2formal",
+        "minif2f_isabelle",
+        ("proofs",),
+        partial(_fields, ProblemRow),
+    ),
 )
 # The totals that the fork's scripts print. They leave out `algebra_easy`.
 _GROUPS = {
@@ -71,7 +109,7 @@ def fork_run(path: Path, saved: dict[str, Any], index: Index) -> SavedRun:
     tasks, foreign = [], []
     for name, entries in saved["cache"].items():
         kind = next((kind for kind in _KINDS if re.fullmatch(kind.names, name)), None)
-        if kind and entries and kind.ours.format(name) in index:
+        if kind and entries:
             tasks.append(_task(name, kind, entries, path, index))
         else:
             foreign.append(name)
@@ -97,7 +135,7 @@ def _task(name: str, kind: _Kind, entries: list[Entry], path: Path, index: Index
             f"{path}: the records of {name} have from {min(counts)} to {max(counts)} samples. "
             "A vote needs the same number for each."
         )
-    ours = installed_config(kind.ours.format(name), index)
+    ours = installed_config(kind.ours, index)
     task_class = ours["class"]
     metadata = {
         "version": ours["metadata"]["version"],

@@ -1,33 +1,28 @@
 """Llemma's chain-of-thought tasks: MATH, GSM8K, OCW, MMLU-STEM and SAT."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
 from lm_eval_reasoning.contracts.record import Doc, Record
 from lm_eval_reasoning.data import llemma, llemma_exemplars
-from lm_eval_reasoning.data.sources import SAMPLES, Source
+from lm_eval_reasoning.data.sources import SAMPLES
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.estimates import Estimate
 from lm_eval_reasoning.scorers.math import voting_rule
 from lm_eval_reasoning.scorers.math.extraction import choice_answer, gsm8k_answer, math_answer
 from lm_eval_reasoning.scorers.voting import Rule
+from lm_eval_reasoning.tasks.exemplars import ExemplarChoice, WithExemplars
 from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.voting import VotingOptions, VotingTask
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
 
-_USE_BUNDLED = """use our own exemplars with --metadata '{"exemplars": "bundled"}'"""
 
-
-class ExemplarOptions(VotingOptions):
-    """Of the tasks whose published exemplars are a download."""
-
-    exemplars: Literal["published", "bundled"] = "published"
+class ExemplarOptions(VotingOptions, ExemplarChoice):
+    pass
 
 
 class OcwOptions(ExemplarOptions):
@@ -85,7 +80,7 @@ class Gsm8k(VotingTask[VotingOptions]):
         return voting_rule()
 
 
-class MultipleChoice(VotingTask[ExemplarOptions]):
+class MultipleChoice(VotingTask[ExemplarOptions], WithExemplars[ExemplarOptions]):
     """`dataset_name` is a subject of MMLU, or `sat`."""
 
     options_model = ExemplarOptions
@@ -101,14 +96,12 @@ class MultipleChoice(VotingTask[ExemplarOptions]):
             path = self.rows_file(llemma.MMLU_STEM, "llemma_mmlu_stem.jsonl")
             docs = llemma.read_docs(path, llemma.ChoiceRow)
             docs = llemma.of_subject(docs, subject, llemma.MMLU_SUBJECTS, path)
-        prompt = _published(self, llemma_exemplars.CHOICE_PROMPT)
-        self._exemplars = llemma_exemplars.choice_exemplars(
-            prompt or SAMPLES / "llemma_choice_exemplars.txt"
-        )
+        if self.shows_published:
+            prompt = self.exemplar_file(llemma_exemplars.CHOICE_PROMPT)
+        else:
+            prompt = SAMPLES / "llemma_choice_exemplars.txt"
+        self.keep_exemplars(llemma_exemplars.choice_exemplars(prompt))
         return docs
-
-    def exemplars(self) -> list[Doc]:
-        return self._exemplars
 
     def extract(self, completion: str) -> str | None:
         return choice_answer(completion, llemma.LETTERS)
@@ -117,28 +110,26 @@ class MultipleChoice(VotingTask[ExemplarOptions]):
         return shared_question(doc)
 
 
-class Ocw(VotingTask[OcwOptions]):
+class Ocw(VotingTask[OcwOptions], WithExemplars[OcwOptions]):
     options_model = OcwOptions
     directions: ClassVar[dict[str, bool | None]] = VotingTask.directions | {"skipped_rows": None}
     scoring_options = frozenset({"relative_tolerance"})
 
     def load_docs(self) -> list[Doc]:
         docs = llemma.read_docs(self.rows_file(llemma.OCW, "llemma_ocw.jsonl"), llemma.OcwRow)
-        published = _published(self, llemma.OCW)
-        shown = llemma.read_docs(published or SAMPLES / "llemma_ocw_exemplars.jsonl", llemma.OcwRow)
-        if published:
-            by_key = {llemma.problem_key(doc): doc for doc in shown}
+        if self.shows_published:
+            test = llemma.read_docs(self.exemplar_file(llemma.OCW), llemma.OcwRow)
+            by_key = {llemma.problem_key(doc): doc for doc in test}
             shown = [by_key[key] for key in llemma.OCW_EXEMPLARS]
-        self._exemplars = list(map(llemma_exemplars.ocw_exemplar, shown))
+        else:
+            shown = llemma.read_docs(SAMPLES / "llemma_ocw_exemplars.jsonl", llemma.OcwRow)
+        self.keep_exemplars(list(map(llemma_exemplars.ocw_exemplar, shown)))
         keys = set(map(llemma.problem_key, shown))
         kept = [doc for doc in docs if llemma.problem_key(doc) not in keys]
         if not kept:
-            raise UserError(f"{self.name}: every row is an exemplar. Add rows, or {_USE_BUNDLED}.")
+            raise UserError(f"{self.name}: every row is an exemplar. Add other rows.")
         self.config.metadata["skipped_rows"] = len(docs) - len(kept)
         return kept
-
-    def exemplars(self) -> list[Doc]:
-        return self._exemplars
 
     def extract(self, completion: str) -> str | None:
         return math_answer(completion)
@@ -150,10 +141,3 @@ class Ocw(VotingTask[OcwOptions]):
     def summarize(self, records: Sequence[Record]) -> dict[str, Estimate]:
         skipped = self.config.metadata.get("skipped_rows")
         return super().summarize(records) | ({"skipped_rows": Estimate(skipped)} if skipped else {})
-
-
-def _published(task: VotingTask[Any], source: Source) -> Path | None:
-    """The file of the published exemplars, or None where the bundled ones serve."""
-    if task.options.data == "sample" or task.options.exemplars == "bundled":
-        return None
-    return task.public_file(replace(source, alternatives=(_USE_BUNDLED,)))

@@ -15,6 +15,7 @@ LLEMMAS = {
     "ocw_courses": (100, 0.6, 0.95),
     "llemma_mmlu_stem_astronomy": (16, 0.3, 0.95),
     "math_sat_cot": (16, 0.3, 0.95),
+    "sympy_math_geometry": (16, 0.6, 0.95),
 }
 
 
@@ -62,4 +63,4 @@ def test_a_scoped_flag_beats_the_files_unscoped_option(tmp_path):
     config = tmp_path / "config.json"
     config.write_text(json.dumps({"metadata": {"majority_voting": 3}}))
     counts = sampling({"llemma_math": {"majority_voting": 5}}, config)
-    assert [counts[name][0] for name in LLEMMAS] == [5, 5, 3, 3, 3, 3]
+    assert [counts[name][0] for name in LLEMMAS] == [5, 5, 3, 3, 3, 3, 3]

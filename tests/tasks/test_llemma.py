@@ -143,6 +143,7 @@ def test_no_ocw_exemplar_is_scored_or_gives_an_answer_away(shared_data):
         ("-4.5e33", r"-4.52 \times 10^{33}", 0.01, 1),
         ("2e-12", "9e-12", 0.01, 0),
         ("0", "0.0", 0.01, 1),
+        ("−1,500", "-1510", 0.01, 1),
         ("m a=-k x", "-kx = am", 0.01, 1),
         ("100 x", "100.5 x", 0.01, 0),
     ],
@@ -224,6 +225,8 @@ def test_more_shots_than_exemplars_are_refused(evaluate, scripted):
         ("llemma_math_precalc", "Problem;Subject;Answer\nx?;PreCalculus;1/2\n", "\\boxed{0.5}"),
         ("llemma_math_geometry", "problem,solution\nx?,It is \\boxed{3}.\n", "\\boxed{3}"),
         ("llemma_gsm8k", 'question,answer\nx?,"1,200"\n', "The answer is $1200."),
+        ("llemma_gsm8k", "question,answer\nx?,1.50E+03\n", "The answer is 1500."),
+        ("llemma_gsm8k", "question,answer\nx?,−4\n", "The answer is -4."),
         ("math_sat_cot", "Question,Options,Answer\nx?,A) 1 B) 2,(b)\n", "The answer is (B)."),
         (
             "llemma_mmlu_stem_astronomy",
