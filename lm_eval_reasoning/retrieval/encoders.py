@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +10,9 @@ import transformers
 from torch import Tensor
 from transformers.utils import cached_file
 
+from lm_eval_reasoning.engines.hf.checkpoints import Weights, build, without
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.retrieval.published import published_file, read_retriever
 
 _CONTRIEVER_TOKENS = 512
 _DPR_TOKENS = 256
@@ -50,6 +53,14 @@ class DprEncoder(Encoder):
         return vectors
 
 
+class FirstTokenEncoder(Encoder):
+    """DPR's recipe on a plain BERT."""
+
+    def encode(self, texts: list[str]) -> Tensor:
+        vectors: Tensor = self.model(**self._inputs(texts)).last_hidden_state[:, 0]
+        return vectors
+
+
 class SentenceEncoder(Encoder):
     """One side of a sentence-transformers model, with that side's own prompt."""
 
@@ -80,6 +91,10 @@ class EncoderPair(NamedTuple):
 
 def load_encoders(name: str, passage_name: str | None, device: Any) -> EncoderPair:
     """The kind of model is read from its files. `passage_name` is a second, passage-side model."""
+    if path := published_file(name):
+        if passage_name:
+            raise UserError(f"{name} holds its own passage encoder. Remove passage_encoder=.")
+        return _published(path, device)
     if cached_file(name, "modules.json", _raise_exceptions_for_missing_entries=False):
         return _sentence_transformers(name, passage_name, device)
     if transformers.AutoConfig.from_pretrained(name).model_type == "dpr":
@@ -89,6 +104,25 @@ def load_encoders(name: str, passage_name: str | None, device: Any) -> EncoderPa
         return EncoderPair(query, query)
     passage = _load(MeanEncoder, transformers.AutoModel, passage_name, _CONTRIEVER_TOKENS, device)
     return EncoderPair(query, passage)
+
+
+def _published(path: Path, device: Any) -> EncoderPair:
+    towers = read_retriever(path)
+    config = transformers.BertConfig.from_pretrained(towers.base)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(towers.base)
+    kind = FirstTokenEncoder if towers.is_dpr else MeanEncoder
+    max_tokens = _DPR_TOKENS if towers.is_dpr else _CONTRIEVER_TOKENS
+
+    def encoder(weights: Weights) -> Encoder:
+        model = build(
+            lambda: transformers.BertModel(config, add_pooling_layer=False),
+            without(weights, r"pooler\.dense\.(weight|bias)"),
+            path,
+        ).to(device, torch.float32)
+        return kind(model, tokenizer, min(max_tokens, config.max_position_embeddings))
+
+    query = encoder(towers.query)
+    return EncoderPair(query, query if towers.passage is None else encoder(towers.passage))
 
 
 def _sentence_transformers(name: str, passage_name: str | None, device: Any) -> EncoderPair:

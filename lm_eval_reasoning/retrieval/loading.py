@@ -12,7 +12,7 @@ _SHORT_NAMES = {
 
 
 def load_retriever(name: str, passage_encoder: str | None, device: Any) -> Retriever:
-    """`name` is `bm25`, `contriever`, `dpr`, a hub id or a folder."""
+    """`name` is `bm25`, `contriever`, `dpr`, a hub id, a folder, or DPR's or ATLAS's own file."""
     if name.lower() == "bm25":
         from lm_eval_reasoning.retrieval.bm25 import Bm25Retriever
 
@@ -26,6 +26,7 @@ def load_retriever(name: str, passage_encoder: str | None, device: Any) -> Retri
     except OSError as error:
         raise UserError(
             f"Cannot load the retriever '{location}': {str(error).splitlines()[0]}\n"
-            "Set retriever= to a hub id, a folder, contriever, dpr or bm25."
+            "Set retriever= to a hub id, a folder, a DPR or ATLAS checkpoint, contriever, "
+            "dpr or bm25."
             + (did_you_mean(name, ["bm25", *_SHORT_NAMES]) if location == name else "")
         ) from None

@@ -1,0 +1,147 @@
+"""Published checkpoints: read with restricted unpickling, and loaded with every key explained."""
+
+import json
+import pickle
+import re
+import zipfile
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import init_empty_weights
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers.utils import cached_file
+
+from lm_eval_reasoning.errors import UserError
+
+Weights = dict[str, Tensor]
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+# Training statistics that checkpoints keep beside their weights.
+_BOOKKEEPING = [
+    *(f"fairseq.meters.{kind}Meter" for kind in ("Average", "Stopwatch", "Time")),
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray.scalar",
+    "numpy.dtype",
+]
+
+
+class _Discarded:
+    """Takes the place of a pickled object that nothing reads."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+def read_pickle(path: Path, *required: str) -> dict[str, Any]:
+    """A file written by `torch.save`, which must have these entries. None of its code runs."""
+    allowed: list[Any] = [Namespace, *((_Discarded, name) for name in _BOOKKEEPING)]
+    try:
+        with torch.serialization.safe_globals(allowed):
+            saved = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
+        if named := re.search(r"GLOBAL ([\w.]+)", str(error)):
+            raise UserError(
+                f"{path} holds a pickled {named[1]}, and loading that could run any code. "
+                "Save the checkpoint again with only its tensors and arguments."
+            ) from None
+        raise UserError(
+            f"{path} cannot be read as a torch checkpoint. Check the path, unpack it if it is an "
+            "archive, or download it again."
+        ) from None
+    if not isinstance(saved, dict) or {*required} - saved.keys():
+        raise UserError(f"{path} is another kind of checkpoint: it lacks {' or '.join(required)}.")
+    return saved
+
+
+@contextmanager
+def loading(name: str, argument: str) -> Iterator[None]:
+    """Turn the failure to find a hub id or folder into a message."""
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise UserError(
+            f"Cannot load '{name}': {str(error).splitlines()[0]}\nCheck {argument}=."
+        ) from None
+
+
+def find_file(name: str, file: str) -> Path | None:
+    """A file of a hub model or a folder."""
+    found = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
+    return Path(found) if found else None
+
+
+def read_weights(name: str) -> Weights:
+    """The tensors of a hub model or a `save_pretrained` folder, under their stored names."""
+    for file in _WEIGHT_FILES:
+        if path := find_file(name, file):
+            paths = [path]
+        elif index := find_file(name, f"{file}.index.json"):
+            shards = set(json.loads(index.read_bytes())["weight_map"].values())
+            paths = [Path(cached_file(name, shard)) for shard in sorted(shards)]
+        else:
+            continue
+        parts = (load_file(p) if p.suffix == ".safetensors" else read_pickle(p) for p in paths)
+        return {key: tensor for part in parts for key, tensor in part.items()}
+    raise FileNotFoundError(f"it has no {' or '.join(_WEIGHT_FILES)}.")
+
+
+def renamed(weights: Mapping[str, Tensor], pattern: str, replacement: str) -> Weights:
+    return {re.sub(pattern, replacement, key): tensor for key, tensor in weights.items()}
+
+
+def without(weights: Mapping[str, Tensor], pattern: str) -> Weights:
+    return {key: tensor for key, tensor in weights.items() if not re.fullmatch(pattern, key)}
+
+
+def split(weights: Mapping[str, Tensor], source: Any, *prefixes: str) -> list[Weights]:
+    """The weights under each prefix, without it. Every key must be under one."""
+    if others := [key for key in weights if not key.startswith(prefixes)]:
+        raise _mismatch(source, "has unexpected", others)
+    return [
+        {key.removeprefix(prefix): t for key, t in weights.items() if key.startswith(prefix)}
+        for prefix in prefixes
+    ]
+
+
+def require(weights: Mapping[str, Tensor], key: str, source: Any) -> Tensor:
+    if key not in weights:
+        raise _mismatch(source, "lacks", [key])
+    return weights[key]
+
+
+def build(make: Callable[[], Any], weights: Mapping[str, Tensor], source: Any) -> Any:
+    """The model with exactly these weights. transformers would fill missing ones at random."""
+    with init_empty_weights():
+        model = make()
+    weights = without(weights, r"(.*\.)?position_ids")
+    wanted = model.state_dict()
+    faults = {
+        "lacks": wanted.keys() - weights.keys(),
+        "has unexpected": weights.keys() - wanted.keys(),
+        "has wrongly shaped": {
+            key for key in wanted.keys() & weights.keys() if wanted[key].shape != weights[key].shape
+        },
+    }
+    for fault, keys in faults.items():
+        if keys:
+            raise _mismatch(source, fault, sorted(keys))
+    model.load_state_dict(weights, assign=True)
+    if hasattr(model, "all_tied_weights_keys"):
+        # Each weight is as the file has it, and a later `tie_weights()` must not replace any.
+        model.config.tie_word_embeddings, model.all_tied_weights_keys = False, {}
+    return model.eval()
+
+
+def _mismatch(source: Any, fault: str, keys: list[str]) -> UserError:
+    return UserError(
+        f"{source} is not in the expected layout: it {fault} weights ({len(keys)} in all), such as "
+        f"{keys[0]}. Check that it is a checkpoint of this kind of model."
+    )
