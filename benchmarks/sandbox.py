@@ -76,7 +76,7 @@ def compare(name: str, programs: list[str], peer_count: int, parents: WarmParent
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--counts", type=int, nargs="+", default=[20, 1000], help="batch sizes")
+    parser.add_argument("--counts", type=int, nargs="+", default=[20, 300], help="batch sizes")
     parser.add_argument("--only", help="the name of one workload")
     arguments = parser.parse_args()
     data = Path(os.environ["LM_EVAL_REASONING_DATA"])
@@ -86,7 +86,7 @@ def main() -> None:
     for count in arguments.counts:
         for name, programs in workloads(data, count).items():
             if arguments.only in (None, name):
-                compare(name, programs, 1000 if name == "plain" else 52, parents)
+                compare(name, programs, count if name == "plain" else 20, parents)
 
 
 if __name__ == "__main__":
