@@ -8,9 +8,10 @@ import logging
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from os.path import commonprefix
 from typing import Any, Self
 from unittest.mock import patch
+
+from more_itertools import longest_common_prefix
 
 from lm_eval_reasoning.contracts.evidence import SLOT, Prompt, prompt_text
 from lm_eval_reasoning.contracts.request import Request
@@ -157,9 +158,10 @@ def _shared_lines(questions: Sequence[str]) -> tuple[str, str]:
     """The lines that open and close every question: instructions, built-in examples, `Answer:`."""
     if len(set(questions)) < 2:
         return "", ""
-    opening = commonprefix(questions)
-    closing = commonprefix([question[::-1] for question in questions])
-    return opening[: opening.rfind("\n") + 1], closing[: closing.rfind("\n") + 1][::-1]
+    lines = [question.split("\n") for question in questions]
+    opening = longest_common_prefix(own[:-1] for own in lines)
+    closing = [*longest_common_prefix(own[:0:-1] for own in lines)][::-1]
+    return "".join(f"{line}\n" for line in opening), "".join(f"\n{line}" for line in closing)
 
 
 def _with_mark_as(text: str, prompt: Prompt) -> Prompt:
