@@ -39,8 +39,8 @@ def main(arguments: list[str]) -> None:
     from lm_eval_reasoning.plugin.secrets import redacted
     from lm_eval_reasoning.runs.rescore import Rescoring, rescore
 
-    asked = Rescoring(**given | {"tasks": comma_separated(given["tasks"])})
-    path, results = rescore(asked, index, redacted)
+    given["tasks"] = comma_separated(given["tasks"])
+    path, results = rescore(Rescoring(**given), index, redacted)
     print(make_table(results))
     if "groups" in results:
         print(make_table(results, "groups"))

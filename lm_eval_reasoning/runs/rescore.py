@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,6 @@ import xxhash
 from more_itertools import constrained_batches, first, spy
 from tqdm import tqdm
 
-from lm_eval_reasoning import __version__
 from lm_eval_reasoning.contracts.record import Record, Verdict
 from lm_eval_reasoning.engines.store import Store
 from lm_eval_reasoning.engines.types import digest
@@ -39,6 +39,7 @@ from lm_eval_reasoning.runs.rescore_workers import Batch, Workers, parse_line, s
 
 logger = logging.getLogger(__name__)
 
+_RELEASE = version("lm-eval-reasoning")
 _BATCH_BYTES = 2**20
 _BATCH_LINES = 32
 
@@ -90,7 +91,7 @@ def rescore(asked: Rescoring, index: Index, redacted: Callable[[Any], Any]) -> R
         # A task may add to its metadata while it summarises.
         configs = {n: recipes[n].shown | {"metadata": t.config.metadata} for n, t in tasks.items()}
         results["configs"] = redacted(configs)
-        results["rescored"] = {"from": str(path), "limit": asked.limit, "release": __version__}
+        results["rescored"] = {"from": str(path), "limit": asked.limit, "release": _RELEASE}
         if asked.limit:
             results["config"] = results.get("config", {}) | {"limit": asked.limit}
         scratch.write_text(json.dumps(results, indent=2), encoding="utf-8")
@@ -170,7 +171,7 @@ class _Scoring:
         return records
 
     def _batches(self) -> Iterator[Batch]:
-        setup = digest(__version__, self.recipe.shown)[:16]
+        setup = digest(_RELEASE, self.recipe.shown)[:16]
         lines = islice(self.saved.lines(), self.limit)
         for batch in constrained_batches(lines, _BATCH_BYTES, _BATCH_LINES, _size, strict=False):
             keys = [f"{setup}/{xxhash.xxh3_128_hexdigest(line.text)}" for line in batch]

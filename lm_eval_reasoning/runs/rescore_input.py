@@ -104,7 +104,8 @@ def _log_lines(results: Path, task: str) -> Iterator[Line]:
             "Name it results_TIME.json again, with the TIME of samples_TASK_TIME.jsonl."
         )
     path = results.parent / f"samples_{task}_{named[1]}.jsonl"
-    if not path.is_file():
+    # A name with a slash in it would also lead the output out of its folder.
+    if path.parent != results.parent or not path.is_file():
         raise UserError(
             f"There is no sample log {path}. A run writes it with --log_samples or --predict_only."
         )

@@ -35,7 +35,9 @@ def new_results(
         collected[name] = {"task": task, "raw_metrics": raw_metrics, "logged_samples": []}
     groups = _groups(run.results.get("group_subtasks", {}), tasks, index)
     scores = evaluator_utils._process_results(collected, groups)._to_eval_results()
-    results = {key: value for key, value in run.results.items() if key != "groups"} | scores
+    results: dict[str, Any] = {
+        key: value for key, value in run.results.items() if key != "groups"
+    } | scores
     for name in run.results.get("groups", {}).keys() & groups.keys() - {*scores.get("groups", ())}:
         logger.warning("The group %s has no score. Name its folder with --include_path.", name)
     for key in ("n-shot", "task_hashes"):
