@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
+from unicodedata import normalize
 
 from lm_eval_reasoning.data.rows import (
     JSON_START,
@@ -81,7 +82,8 @@ class Corpus:
         try:
             keys = _keys(tuple(row), self.text_field, self.title_field, self.id_field)
             text, title, given_id = [_as_text(row, key) if key else "" for key in keys]
-            entry = Entry(given_id or str(number), f"{title}\n{text}".strip())
+            # An accent that is stored apart from its letter would split the word for BM25.
+            entry = Entry(given_id or str(number), normalize("NFC", f"{title}\n{text}".strip()))
             "".join(entry).encode()
         except UnicodeEncodeError:
             raise UserError(f"{place}: it holds half of a Unicode pair. Remove that.") from None

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+from unicodedata import normalize
 
 import pyarrow
 import pyarrow.parquet
@@ -47,6 +48,7 @@ def read(folder, name, content, **options):
         ("a.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)),
         ("a.json", json.dumps(ROWS, indent=2)),
         ("a.tsv", table("\t")),
+        ("a.tsv", normalize("NFD", table("\t"))),
         ("a.csv", "My corpus\n\n" + table(";").replace("text", "TEXT") + ";;\n"),
         ("a.csv", table(",", ROWS[:1]) + table(",", ROWS[1:])),
         ("a.parquet", parquet()),
@@ -118,7 +120,10 @@ def test_dataset_folders(tmp_path):
 @settings(max_examples=40)
 @given(st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\0"))))
 def test_any_text_survives_json_and_csv(tmp_path_factory, texts):
-    rows = [{"id": f"d{n}", "text": f"<{text}>"} for n, text in enumerate(["", *texts])]
+    rows = [
+        {"id": f"d{n}", "text": normalize("NFC", f"[{text}]")}
+        for n, text in enumerate(["", *texts])
+    ]
     lines = "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
     for name, content in (("any.jsonl", lines), ("any.csv", table(",", rows))):
         found = read(tmp_path_factory.getbasetemp(), name, content)

@@ -58,9 +58,11 @@ def test_the_shipped_qa_files_are_rebuilt_without_spacy(shared_data, tmp_path, m
 
 def test_strategyqa_has_the_shipped_questions_and_answers(shared_data, tmp_path):
     assert prepare(tmp_path, "strategyqa", "--kinds", "qa") == 0
-    built = {row["question"]: row for row in load(tmp_path / "qa" / "strategyqa.json")}
+    # The paper's file keeps stray spaces around a question.
+    rows = load(tmp_path / "qa" / "strategyqa.json")
+    built = {tuple(row["question"].split()): row for row in rows}
     for row in load(shared_data / PAPER / "qa" / "strategyqa_test.json"):
-        ours = built[row["question"].strip()]
+        ours = built[tuple(row["question"].split())]
         assert (ours["answer"], ours["facts"]) == (row["answer"], row["facts"])
 
 

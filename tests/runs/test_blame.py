@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from lm_eval import evaluator
@@ -135,6 +136,27 @@ def test_scores_are_those_of_runs_made_one_by_one(
     for method in ("_draw", "_score"):
         monkeypatch.setattr(TransformersEngine, method, None)
     assert blame(tmp_path, *command)["metrics"] == numbers["metrics"]
+
+
+def test_another_system_reads_each_conditions_own_k(own_rows, tmp_path):
+    tiny = Path(__file__).parents[1] / "models" / "reference" / "realm-openqa"
+    blame(
+        tmp_path, "--model", "realm", "--model_args", f"pretrained={tiny}", *own_rows, "--k", "1,3"
+    )
+    counts = {
+        path.stem: len(
+            json.loads(path.read_text().splitlines()[-1])["trace"]["requests"][0]["passages"]
+        )
+        for path in (tmp_path / "samples").iterdir()
+    }
+    assert counts == {
+        "single": 1,
+        "gold": 2,
+        "gold_k1": 1,
+        "gold_k3": 2,
+        "retrieved_k1": 1,
+        "retrieved_k3": 3,
+    }
 
 
 def test_published_gold_facts_narrow_every_condition(reader, shared_data):

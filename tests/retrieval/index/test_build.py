@@ -209,9 +209,11 @@ def test_any_cut_off_file_is_refused(small, tmp_path, kind):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("kind", ["flat", "hnsw", "bm25"])
-def test_an_index_is_mapped_not_read(small, tmp_path, kind):
-    manifest = build.build_index(small[0], tmp_path / "index", kind, RandomEmbedder)
+@pytest.mark.parametrize("kind", ["flat", "hnsw", "ivfpq", "bm25"])
+def test_an_index_is_mapped_not_read(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(vectors, "MIN_IVFPQ_PASSAGES", 300)
+    corpus, _ = write_corpus(tmp_path / "corpus.jsonl", 300)
+    manifest = build.build_index(corpus, tmp_path / "index", kind, RandomEmbedder)
     index = CorpusIndex(tmp_path / "index")
     maps = Path("/proc/self/maps").read_text()
     assert [name for name in manifest.files if str(index.folder / name) not in maps] == []
@@ -235,7 +237,7 @@ def test_the_command(small, tmp_path, capsys):
     for _ in range(2):
         assert main([*command, str(tmp_path / "index")]) == 0
         assert "A bm25 index of 110 passages" in capsys.readouterr().out
-    assert CorpusIndex(tmp_path / "index").search(["é42"], 3)[0].ids == ["d42"]
+    assert CorpusIndex(tmp_path / "index").search(["e\u030142"], 3)[0].ids == ["d42"]
     assert main([*command, str(tmp_path)]) == 2
     assert "holds something else" in capsys.readouterr().err
     assert main([*command, str(tmp_path / "other"), "--kind", "hnsw"]) == 2
