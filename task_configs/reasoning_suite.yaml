@@ -2,6 +2,7 @@
 group: reasoning_suite
 task:
   - entailmentbank_qa
+  - strategyqa_qa
   - dynamicqa_temporal
   - llemma_math_500
 metadata:

@@ -6,7 +6,7 @@ import gzip
 import io
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -118,7 +118,7 @@ def json_rows(path: Path, text: str) -> Iterator[tuple[str, Any]]:
 def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(MAX_CHARACTERS)
     delimiter, titles, header = find_header(path, text, required)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
+    reader = table_reader(io.StringIO(text), text, delimiter, titles)
     try:
         for cells in islice(reader, titles + 1, None):
             if not "".join(cells).strip() or list(map(field_name, cells)) == header:
@@ -132,6 +132,14 @@ def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tu
             yield place, {name: cell for name, cell in zip(header, cells, strict=False) if cell}
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def table_reader(lines: Iterable[str], opening: str, delimiter: str, titles: int) -> Any:
+    """A space that starts a cell is data, unless the header has one after every delimiter."""
+    above = csv.reader(io.StringIO(opening[: 2**20]), delimiter=delimiter)
+    names = [name for name in next(islice(above, titles, None))[1:] if name]
+    spaced = bool(names) and all(name.startswith(" ") for name in names)
+    return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
 
 
 def find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:

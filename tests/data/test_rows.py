@@ -34,6 +34,7 @@ def read(folder, content, name="rows"):
         'question,gold_facts\n"Why, then?","[""1""]"\n',
         "\ufeffMy table;\r\n\r\n QUESTION ;Gold-facts;\r\n;;\r\nWhy, then?;1;\r\n",
         "sep=\t\nquestion\tgold_facts\nWhy, then?\t1\nquestion\tgold_facts\n",
+        'gold_facts, question\n1, "Why, then?"',
         "gold_facts|question\r1|Why, then?",
     ],
 )
