@@ -1,5 +1,6 @@
 """StrategyQA as prepared by BehnamGhader, Miret and Reddy (2023)."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,13 +22,13 @@ EXEMPLAR_SOURCE = REPOSITORY.file(
     "212e3b8a19918a7077f849600bdee5a0604f9005ba9f076c7bb6366bffb1b9ae",
 )
 _EXEMPLAR_ROWS = (1243, 294, 1526, 1705, 2029)
-_ENDING = "yes or no?"
+_HAS_ENDING = re.compile(r"\byes\s+or\s+no[?.)]*$", re.IGNORECASE)
 _IS_YES = {"yes": True, "true": True, "no": False, "false": False}
 
 
 def _with_ending(question: str) -> str:
     question = question.strip()
-    return question if question.lower().endswith(_ENDING) else f"{question} {_ENDING}"
+    return question if _HAS_ENDING.search(question) else f"{question} yes or no?"
 
 
 def _truth_first(answers: list[str]) -> list[str]:

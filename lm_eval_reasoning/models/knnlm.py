@@ -11,6 +11,7 @@ from lm_eval.models.huggingface import HFLM
 
 from lm_eval_reasoning.contracts.evidence import BLANK, Evidence
 from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.engines.hf.checkpoints import loading
 from lm_eval_reasoning.engines.hf.neighbours import NeighbourEngine, Search
 from lm_eval_reasoning.engines.types import Job, Score
 from lm_eval_reasoning.errors import UserError
@@ -57,7 +58,8 @@ class KnnLm(system.System):
             lm = HFLM(model.to(device, precision), "causal", tokenizer=tokenizer, max_length=window)
         else:
             hf_arguments = {name: value for name, value in others.items() if name != "seed"}
-            lm = HFLM(pretrained, **hf_arguments | {"dtype": dtype, "device": device})
+            with loading(str(getattr(pretrained, "name_or_path", pretrained)), "pretrained"):
+                lm = HFLM(pretrained, **hf_arguments | {"dtype": dtype, "device": device})
         if lm.backend != "causal":
             raise UserError(f"knnlm needs a causal model, and {pretrained} is not one. Use fid.")
         super().__init__(NeighbourEngine(lm, weight, rows))

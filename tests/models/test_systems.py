@@ -515,3 +515,9 @@ def test_a_row_with_no_facts_is_still_scored(realm, flan_fid, run, task):
         (logged,) = run(model, task, [row])
         assert request_of(logged)["retrieved"] == []
         assert logged["metrics"]
+
+
+@pytest.mark.parametrize("kind", [Fid, Atlas, Realm, KnnLm])
+def test_a_mistyped_path_is_named(kind, tmp_path):
+    with pytest.raises(UserError, match="is no model's folder or checkpoint"):
+        kind(str(tmp_path / "absent.pt"))

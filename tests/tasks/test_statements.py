@@ -286,3 +286,13 @@ def test_a_users_yes_or_no_is_read_in_any_spelling(own, answer):
 def test_a_bad_row_is_named(own, task, row, message):
     with pytest.raises(UserError, match=f"row 1, field.*{message}"):
         load(task, own(row | {"facts": ["A fact."]}))
+
+
+@pytest.mark.parametrize(
+    "question", ["Is it? Yes or no?", "Is it?\xa0yes\xa0or\xa0no?", "Is it (yes or no)"]
+)
+def test_a_question_that_asks_for_yes_or_no_stays_as_it_is(own, question):
+    (doc,) = load(
+        "strategyqa_qa", own({"question": question, "answer": "no", "facts": []})
+    ).eval_docs
+    assert doc["question"] == question

@@ -56,14 +56,21 @@ def read_pickle(path: Path, *required: str) -> dict[str, Any]:
             f"{path} cannot be read as a torch checkpoint. Check the path, unpack it if it is an "
             "archive, or download it again."
         ) from None
-    if not isinstance(saved, dict) or {*required} - saved.keys():
-        raise UserError(f"{path} is another kind of checkpoint: it lacks {' or '.join(required)}.")
+    if not isinstance(saved, dict):
+        raise UserError(f"{path} holds no named weights. Check the path.")
+    if absent := {*required} - saved.keys():
+        raise UserError(f"{path} is another kind of checkpoint: it lacks '{min(absent)}'.")
     return saved
 
 
 @contextmanager
 def loading(name: str, argument: str) -> Iterator[None]:
     """Turn the failure to find a hub id or folder into a message."""
+    if name.startswith(("/", ".", "~")) and not Path(name).is_dir():
+        raise UserError(
+            f"{argument}={name} is no model's folder or checkpoint. Give its whole path, and "
+            "unpack it if it is an archive."
+        )
     try:
         yield
     except (OSError, SafetensorError) as error:
