@@ -28,6 +28,9 @@ def draw_figures(blame: Blame, metric: str, title: str, folder: Path) -> None:
     # Side by side, so that the bars do not hide each other.
     _curve(scores, [k / 1.012 for k in blame.ks], gold, "best k gold facts", _BLUE, "s")
     _curve(scores, [k * 1.012 for k in blame.ks], retrieved, "k retrieved facts", _ORANGE, "o")
+    # With few rows an interval reaches past what a score can be.
+    low, high = scores.get_ylim()
+    scores.set_ylim(max(low, -3), min(high, 103))
     _save(scores, folder / "scores")
 
     recall = _axes(blame.ks, "recall of gold facts", title)
