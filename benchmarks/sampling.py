@@ -72,9 +72,11 @@ def continuous_batching(lm, requests):
 
 
 def measure(options):
+    import torch
     from lm_eval.api.instance import Instance
     from lm_eval.api.registry import get_model
 
+    torch.manual_seed(1234)
     name, _, batch_size = options.child.partition(":")
     arguments = {"pretrained": options.pretrained, "dtype": options.dtype}
     if name.startswith("vllm"):

@@ -47,7 +47,8 @@ def load_engine(backend: str, store: str | None, arguments: dict[str, Any]) -> E
         raise UserError(
             f"backend={backend} is itself a wrapper. Name a plain model, such as hf-fast."
         )
-    return model_class(store=store, **arguments).engine  # type: ignore[call-arg]
+    reader: Reader = model_class(store=store, **arguments)
+    return reader.engine
 
 
 def side_device(requested: str | None) -> str:

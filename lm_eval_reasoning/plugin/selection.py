@@ -21,7 +21,7 @@ def leaves(spec: Any, index: dict[str, Any]) -> dict[str, Any]:
         return {name: cfg for member in members for name, cfg in leaves(member, index).items()}
     if config is spec and "class" not in config and members in index:
         return leaves(members, index)
-    return {members: config}
+    return {str(members): config}
 
 
 def is_ours(config: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from jinja2 import TemplateError
 from lm_eval.api.task import ConfigurableTask
@@ -54,12 +54,8 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         self._given_docs: list[Doc] | None = config.pop("docs", None)
         self.name = config["task"]
         self._check_yaml(config, defaults)
-        self.options = read_options(
-            self.options_model,  # type: ignore[arg-type]
-            [defaults, metadata],
-            self.name,
-            self.family,
-        )
+        options = read_options(self.options_model, [defaults, metadata], self.name, self.family)
+        self.options = cast(OptionsT, options)
         self.data_files = {}
         self.predict_only = False
         self._asked_view: Doc | None = None

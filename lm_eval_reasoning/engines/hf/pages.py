@@ -134,7 +134,7 @@ def attend(queries: Tensor, sources: Sequence[Pages]) -> Tensor:
     parts, part_logs = [], []
     for keys, values, readers, bias in sources:
         count, width = readers.shape
-        gathered = grouped.index_select(0, readers.flatten()).unflatten(0, (count, width))
+        gathered = grouped.index_select(0, readers.flatten()).view(count, width, *grouped.shape[1:])
         part, log = attend_each(gathered.transpose(1, 2).flatten(2, 3), keys, values, bias)
         parts.append(part.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads, features))
         part_logs.append(log.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads))
