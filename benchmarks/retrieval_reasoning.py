@@ -62,10 +62,16 @@ def plain_knnlm(knnlm, docs):
             stored, values, _ = map(
                 torch.cat, zip(*(run(model.transformer, f) for f in doc["facts"]), strict=True)
             )
+            # Facts that start alike tie, and the earlier one must win.
+            facts = tokenizer(doc["facts"]).input_ids
+            prefixes = [fact[:end] for fact in facts for end in range(1, len(fact))]
+            stored = stored[[prefixes.index(prefix) for prefix in prefixes]]
             scores = {}
             for option in doc["target"]:
                 own, targets, logits = run(model, doc["query"].replace("[MASK]", option))
-                closeness, nearest = (-(torch.cdist(own, stored) ** 2)).topk(K)
+                distances = torch.cdist(own, stored, compute_mode="donot_use_mm_for_euclid_dist")
+                distances, nearest = (part[:, :K] for part in distances.sort(stable=True))
+                closeness = -(distances**2)
                 votes = (closeness.softmax(-1) * (values[nearest] == targets[:, None])).sum(-1)
                 base = logits.softmax(-1)[range(len(targets)), targets]
                 scores[option] = (0.65 * votes + 0.35 * base).log().mean().item()

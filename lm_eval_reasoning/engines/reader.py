@@ -107,7 +107,7 @@ class Reader(LM):  # type: ignore[misc]
                 request.trace["continuation"] = continuation = self.continuation(request)
                 context = self.final_prompt(request, longest.get(_document(request), 0))
                 if request.option is not None:
-                    request.trace["tokens"] = self.scored_tokens(context, continuation)
+                    request.trace["tokens"] = self.scored_tokens(prompt_text(context), continuation)
             pairs.append((context, continuation))
         return self.engine.score(pairs)
 

@@ -108,7 +108,7 @@ class Realm(system.System):
         ranked = [
             replace(r, retrieved=ranking) for r, ranking in zip(distinct, rankings, strict=True)
         ]
-        responses = {}
+        responses: dict[int, Any] = {}
         with tqdm(total=len(distinct), desc="Reading") as bar:
             for kind, method in methods.items():
                 own = [i for i, r in enumerate(distinct) if evidence_of(r).kind == kind]

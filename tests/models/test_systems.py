@@ -15,6 +15,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from lm_eval_reasoning.contracts.evidence import Evidence, Passage
 from lm_eval_reasoning.engines.adapters import engine_for
+from lm_eval_reasoning.engines.hf.neighbours import Datastore
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models import dsp
 from lm_eval_reasoning.models.atlas import Atlas
@@ -317,6 +318,15 @@ def test_knnlm_logs_the_facts_that_its_neighbours_lie_in(run):
     assert len(request_of(row)["retrieved"]) == K
     assert row["acc"] == 1
     assert row["retrieval_recall"] >= 0.5
+
+
+def test_rounding_does_not_choose_among_facts_that_start_alike():
+    facts = [(7, 1), (7, 2), (7, 3), (8, 4)]
+    keys = [torch.full((2, 1), key) for key in (1.0002, 1.0001, 1.0, 5.0)]
+    store, query = Datastore(facts, keys, k=2), torch.ones(1)
+    assert [neighbour.fact for neighbour in store.neighbours(query)] == [0, 1]
+    mass = store.mix(torch.zeros(1, 5), query[None], 0.5).exp()
+    assert mass[0].tolist() == close([0.1, 0.35, 0.35, 0.1, 0.1])
 
 
 def test_knnlm_reads_stacked_projections_and_refuses_other_layouts(run, tmp_path):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple, Self, cast
 
 import faiss
@@ -51,20 +52,36 @@ class Neighbour(NamedTuple):
 
 
 class Datastore:
-    """For each token of each fact, the key at the token before it."""
+    """For each token of each fact, the key at the token before it.
+
+    Facts that start alike share one key, so that a tie among them goes to the earlier fact, and
+    not to the rounding of whichever batch they were in.
+    """
 
     def __init__(self, facts: Sequence[Tokens], keys: Sequence[Tensor], k: int) -> None:
         self._facts = facts
         self._places = [(i, end) for i, fact in enumerate(facts) for end in range(1, len(fact))]
         self._values = torch.tensor([facts[i][end] for i, end in self._places])
         self._k = min(k, len(self._places))
+        prefixes = [facts[i][:end] for i, end in self._places]
+        self._sharers = list(map_reduce(range(len(prefixes)), prefixes.__getitem__).values())
         if self._k:
+            firsts = [entries[0] for entries in self._sharers]
             self._index = faiss.IndexFlatL2(keys[0].shape[-1])
-            self._index.add(torch.cat([own[:-1] for own in keys]).numpy())
+            self._index.add(torch.cat([own[:-1] for own in keys])[firsts].numpy())
 
     def _search(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        distances, entries = self._index.search(keys.float().cpu().numpy(), self._k)
-        return torch.from_numpy(distances), torch.from_numpy(entries)
+        """The squared distances and the entries of each key's k nearest tokens."""
+        found = self._index.search(keys.float().cpu().numpy(), min(self._k, len(self._sharers)))
+        distances, entries = [], []
+        for own, nearest in zip(*(part.tolist() for part in found), strict=True):
+            pairs = (
+                (d, e) for d, key in zip(own, nearest, strict=True) for e in self._sharers[key]
+            )
+            best = list(islice(pairs, self._k))
+            distances.append([distance for distance, _ in best])
+            entries.append([entry for _, entry in best])
+        return torch.tensor(distances), torch.tensor(entries)
 
     def neighbours(self, key: Tensor) -> list[Neighbour]:
         if not self._k:
