@@ -18,11 +18,13 @@ from pathlib import Path
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SAMPLED = {"do_sample": True, "temperature": 0.6, "top_p": 0.95}
+# Stock `vllm` samples at temperature 1 unless it is told otherwise.
+GREEDY = {"do_sample": False, "temperature": 0.0}
 # Questions, shots, samples a question, settings.
 WORKLOADS = {
     "voting": (6, 8, 8, SAMPLED),
-    "greedy": (32, 8, 1, {}),
-    "zero-shot": (16, 0, 1, {}),
+    "greedy": (32, 8, 1, GREEDY),
+    "zero-shot": (16, 0, 1, GREEDY),
 }
 
 
@@ -61,7 +63,7 @@ def continuous_batching(lm, requests):
     from transformers import ContinuousBatchingConfig, GenerationConfig
 
     kwargs = requests[0].args[1]
-    sampling = SAMPLED | {"top_k": 0} if "temperature" in kwargs else {}
+    sampling = SAMPLED | {"top_k": 0} if kwargs["do_sample"] else {}
     config = GenerationConfig(
         max_new_tokens=kwargs["max_gen_toks"], eos_token_id=lm.eot_token_id, **sampling
     )
@@ -86,7 +88,7 @@ def measure(options):
     lm = get_model(name.removesuffix("-continuous"))(**arguments)
     if name == "hf-continuous":
         lm.generate_until = partial(continuous_batching, lm)
-    warm_up = [("Hello", {"max_gen_toks": 2, **settings}) for settings in ({}, SAMPLED)]
+    warm_up = [("Hello", {"max_gen_toks": 2, **settings}) for settings in (GREEDY, SAMPLED)]
     lm.generate_until([Instance("generate_until", {}, args, 0) for args in warm_up])
     results = {}
     for workload in options.workloads:

@@ -20,8 +20,10 @@ class SetScores(NamedTuple):
 
 def read_answers(text: str) -> list[str]:
     """The distinct labels, in order. Commas separate them only where nothing else does."""
-    listed = _BULLET.sub("", text).strip()
-    separator = "[;\n]" if _BULLET.search(text) or re.search("[;\n]", listed) else ","
+    listed = text.strip()
+    separator = "[;\n]" if re.search("[;\n]", listed) else ","
+    if "\n" in listed:  # on a single line, "1. FC Köln" is a name
+        listed = _BULLET.sub("", listed)
     labels = (_FULL_STOP.sub("", label.strip()) for label in re.split(separator, listed))
     return list(dict.fromkeys(filter(None, labels)))
 

@@ -66,13 +66,13 @@ class Settings:
         given = {name: value for name, value in gen_kwargs.items() if value is not None}
         if given.get("do_sample"):
             given.setdefault("temperature", 1.0)
-        kwargs = dict(normalize_gen_kwargs(given, default_max_gen_toks))
-        del kwargs["do_sample"]
-        if kwargs.get("num_beams") == 1:
-            del kwargs["num_beams"]
-        if kwargs.pop("n", 1) != 1 or kwargs.pop("num_return_sequences", 1) != 1:
+        if given.get("num_beams") == 1:
+            del given["num_beams"]
+        if given.pop("n", 1) != 1 or given.pop("num_return_sequences", 1) != 1:
             raise UserError("Ask for several samples with the task's `repeats`, not in gen_kwargs.")
         try:
+            kwargs = dict(normalize_gen_kwargs(given, default_max_gen_toks))
+            del kwargs["do_sample"]
             temperature = float(kwargs.pop("temperature", 0.0))
             sampling: dict[str, Any] = {
                 "top_p": float(kwargs.pop("top_p", 1.0)),

@@ -1,9 +1,11 @@
 """`hf-fast`: `hf`, with shared work done once and continuous batching."""
 
+import re
 from typing import Any
 
 from lm_eval_reasoning.engines.hf.engine import SharingHFLM, TransformersEngine
 from lm_eval_reasoning.engines.reader import Reader
+from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models.backends import open_store
 
 
@@ -17,6 +19,8 @@ class FastHF(Reader):
         **hf_arguments: Any,
     ) -> None:
         path = open_store(store)
+        if not re.fullmatch(r"[1-9]\d*|auto(:\d+)?", str(batch_size)):
+            raise UserError(f"--batch_size {batch_size} must be a whole number or auto.")
         # The command line cannot tell its default of 1 from a choice, so 1 means automatic.
         chosen = int(batch_size) if str(batch_size).isdigit() and int(batch_size) > 1 else None
         max_rows = chosen or max_batch_size

@@ -16,6 +16,7 @@ from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
 from lm_eval_reasoning.plugin.launch import ensure_registered, task_manager, using_task_manager
 
 STORE_NAME = "generations.sqlite"
+_DTYPES = r"auto|half|double|b?float\d*\w*"
 
 
 def run_harness(flags: Namespace) -> None:
@@ -69,6 +70,12 @@ def _check_model(name: str, arguments: dict[str, Any]) -> None:
         raise UserError(f"There is no model '{name}'.{did_you_mean(name, model_registry.keys())}")
     if name == "vllm" and not find_spec("vllm"):
         raise MissingExtraError("--model vllm", "vllm")
+    if (dtype := arguments.get("dtype")) and not re.fullmatch(_DTYPES, str(dtype)):
+        raise UserError(f"dtype={dtype} is no type. Use float32, bfloat16, float16 or auto.")
+    checkpoint = str(arguments.get("pretrained", ""))
+    is_local = checkpoint.startswith(("/", "./", "../")) and "base_url" not in arguments
+    if is_local and not Path(checkpoint).exists():
+        raise UserError(f"pretrained={checkpoint} does not exist. Check the path.")
     needed = inspect.signature(get_model(name)).parameters.get("pretrained")
     if needed and needed.default is needed.empty and "pretrained" not in arguments:
         raise UserError(f"--model {name} needs a checkpoint: --model_args pretrained=NAME.")

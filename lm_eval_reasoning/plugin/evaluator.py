@@ -88,7 +88,12 @@ def _check_before_loading(tasks: dict[str, Any], arguments: Arguments) -> None:
 
     flag = arguments["gen_kwargs"] or {}
     flag = simple_parse_args_string(flag) if isinstance(flag, str) else flag
+    if arguments["limit"] is not None and arguments["limit"] <= 0:
+        raise UserError("--limit must be above 0: a number of documents, or a share below 1.")
     for task in _our_tasks(tasks).values():
+        size = len(task.eval_docs)
+        if any(not 0 <= n < size for n in (arguments["samples"] or {}).get(task.name, ())):
+            raise UserError(f"--samples for {task.name} must be numbers from 0 to {size - 1}.")
         if getattr(task, "UNSAFE_CODE", False) and not arguments["confirm_run_unsafe_code"]:
             raise UserError(
                 f"{task.name} runs programs that the model writes, in a sandbox. "

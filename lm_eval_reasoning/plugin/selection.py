@@ -4,6 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from lm_eval_reasoning.errors import UserError
+
 _OUR_CLASSES = "lm_eval_reasoning.tasks."
 
 
@@ -34,7 +36,10 @@ def task_class(config: dict[str, Any]) -> Any:
     if not isinstance(named, str):
         return named
     module, _, name = Path(named).name.rpartition(".")
-    return getattr(import_module(module), name)
+    try:
+        return getattr(import_module(module), name)
+    except (AttributeError, ModuleNotFoundError) as error:
+        raise UserError(f"{config['task']}: its `class` cannot be loaded: {error}.") from None
 
 
 def without_repeats(specs: list[Any], index: dict[str, Any]) -> list[Any]:

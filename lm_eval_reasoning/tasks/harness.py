@@ -1,5 +1,6 @@
 """A benchmark as a harness task."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
@@ -11,6 +12,7 @@ from jinja2 import TemplateError
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.config.task import TaskConfig
 from lm_eval.utils import env as jinja
+from lm_eval.utils import warning_once
 
 from lm_eval_reasoning.contracts.evidence import SLOT, Prompt, prompt_text
 from lm_eval_reasoning.contracts.record import Doc, Exchange, Record
@@ -21,6 +23,8 @@ from lm_eval_reasoning.tasks.options import OptionsT, read_options, unknown_opti
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
+
+logger = logging.getLogger(__name__)
 
 # The name under which a document's Record travels through the harness's metrics.
 RECORD = "record"
@@ -81,6 +85,10 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
                 f"{self.name}: {type(self).__name__} takes no YAML key '{key}'."
                 + (did_you_mean(key, keys) if key not in _REPLACED_KEYS else " Remove it.")
             )
+        has_choices = type(self).doc_to_choice is not ConfigurableTask.doc_to_choice
+        has_choices = has_choices or "doc_to_choice" in config
+        if config.get("output_type") == "multiple_choice" and not has_choices:
+            raise UserError(f"{self.name}: its class has no choices to rank. Remove output_type.")
         for name in defaults.keys() - self.options_model.model_fields.keys():
             raise unknown_option(name, list(self.options_model.model_fields), self.name)
 
@@ -162,7 +170,7 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
     ) -> list[Request]:
         requests: list[Request] = []
         for view, template in ctx:
-            evidence = self.evidence(view) if SLOT in prompt_text(template) else None
+            evidence = self._placed_evidence(view, prompt_text(template))
             prompt = evidence.fill(template, evidence.in_file_order) if evidence else template
             built = super().construct_requests(view, prompt, **settings)
             for instance in built if isinstance(built, list) else [built]:
@@ -178,6 +186,20 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
                     )
                 )
         return requests
+
+    def _placed_evidence(self, view: Doc, template: str) -> Evidence | None:
+        evidence = self.evidence(view)
+        if evidence is None or SLOT in template:
+            return evidence
+        if SLOT[0] in template:
+            raise UserError(
+                f"{self.name}: write {{{{evidence}}}} in doc_to_text with no Jinja filter. "
+                "The passages are chosen after the template is filled in."
+            )
+        warning_once(
+            logger, f"{self.name}: the prompt has no {{{{evidence}}}}, so no retriever is used."
+        )
+        return None
 
     def override_metric(self, metric_name: str) -> None:
         """The harness calls this only for `--predict_only`."""

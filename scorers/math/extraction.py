@@ -29,6 +29,9 @@ _LOOSE_SENTENCE = re.compile(
     r"|(?:\bfinal |(?m:^)[#* ]{0,8})answer(?=[*]{0,2}:(?![* ]{0,4}the )))" + _REST_OF_LINE
 )
 _GSM8K_MARK = re.compile(r"(?m)^#### (-?\$?\d[\d,.]*+)[ \t]*+$")
+_DISPLAY_OVER_LINES = re.compile(r"(\$\$|\\\[)[ \t]*+\n([^\n]*+)\n[ \t]*+(\$\$|\\\])")
+_LIST_ITEM = re.compile(r"\n\d{1,2}[.)] \S")
+_PROSE = re.compile(r"[A-Za-z']{2,}+ [A-Za-z]{2}")
 _FULL_STOP = re.compile(r"(?<![ap]\.m)\.(?= [A-Z])")
 
 _LEADING_NUMBER = re.compile(r"(-?)[\\$€£(* ]*+(-?(?:\d{1,3}(?:,\d{3})+|\d*+)(?:\.\d++)?)")
@@ -69,10 +72,11 @@ def math_answer(completion: str) -> str | None:
 def gsm8k_answer(completion: str) -> str | None:
     """The number after "The answer is", or else in the last box or after `####`."""
     solution = _own_solution(completion)
-    for candidate in _candidates(solution, _GSM8K_SENTENCE):
-        if any(map(str.isdigit, candidate)):
+    candidates = [c for c in _candidates(solution, _GSM8K_SENTENCE) if any(map(str.isdigit, c))]
+    for candidate in candidates:
+        if not _PROSE.match(candidate):
             return _leading_number(candidate) or candidate
-    return gsm8k_gold(solution)
+    return gsm8k_gold(solution) or next(filter(None, map(_only_number, candidates)), None)
 
 
 def choice_answer(completion: str, letters: str = "ABCD") -> str | None:
@@ -87,7 +91,7 @@ def choice_answer(completion: str, letters: str = "ABCD") -> str | None:
 
 
 def _own_solution(completion: str) -> str:
-    solution = _RUN_ON.split(completion, maxsplit=1)[0]
+    solution = _DISPLAY_OVER_LINES.sub(r"\1\2\3", _RUN_ON.split(completion, maxsplit=1)[0])
     answered = [found.end() for mark in (_BOX, _LOOSE_SENTENCE) if (found := mark.search(solution))]
     heading = _HEADING.search(solution, min(answered)) if answered else None
     return solution[: heading.start()] if heading else solution
@@ -95,17 +99,20 @@ def _own_solution(completion: str) -> str:
 
 def _candidates(solution: str, sentence: re.Pattern[str]) -> Iterator[str]:
     """What may be the answer, most trusted first."""
-    if (first := sentence.search(solution)) and (stated := _stated_answer(first[1])):
+    if (first := sentence.search(solution)) and (stated := _stated_answer(first)):
         yield stated
     if boxed := _boxed_answer(solution):
         yield boxed
-    if (loose := _LOOSE_SENTENCE.findall(solution)) and (stated := _stated_answer(loose[-1])):
+    if (loose := [*_LOOSE_SENTENCE.finditer(solution)]) and (stated := _stated_answer(loose[-1])):
         yield stated
 
 
-def _stated_answer(rest_of_line: str) -> str | None:
+def _stated_answer(sentence: re.Match[str]) -> str | None:
+    rest_of_line = sentence[1]
     if _BOX.search(rest_of_line):
         return _boxed_answer(rest_of_line)
+    if _LIST_ITEM.match(sentence.string, sentence.start(1) - 1):
+        return None  # numbered steps follow, and the first one's number is no answer
     answer = _FULL_STOP.split(rest_of_line, maxsplit=1)[0].strip("* \t\r")
     if not answer.endswith(("..", r"\right.")):
         answer = answer.removesuffix(".").strip("* ")
@@ -117,11 +124,11 @@ def _stated_answer(rest_of_line: str) -> str | None:
 def _boxed_answer(text: str) -> str | None:
     """The last box, with those listed right before it: "[1] or [2]" is not the answer 2."""
     listed: list[_Box] = []
-    for box in _boxes(text):
+    for box in (box for box in _boxes(text) if box.content):
         if listed and not _BETWEEN_LISTED_BOXES.fullmatch(text, listed[-1].end, box.start):
             listed.clear()
         listed.append(box)
-    contents = list(dict.fromkeys(box.content for box in listed if box.content))
+    contents = list(dict.fromkeys(box.content for box in listed))
     is_restated = len(contents) == 2 and equivalent(*contents)
     return contents[1] if is_restated else ", ".join(contents) or None
 
@@ -156,3 +163,9 @@ def _leading_number(text: str) -> str | None:
     if not found or not found[2].strip("-") or _NUMBER_GOES_ON.match(text, found.end()):
         return None
     return found[1] + found[2].replace(",", "")
+
+
+def _only_number(prose: str) -> str | None:
+    """The 18 of "She makes $18 a day". A sentence with several numbers states no one answer."""
+    numbers = [*re.finditer(r"-?\$?\.?\d[\d,.]*+", prose)]
+    return _leading_number(prose[numbers[0].start() :]) if len(numbers) == 1 else None

@@ -32,7 +32,7 @@ def test_a_missing_extra_names_its_install_command():
 
 @needs_vllm
 def test_greedy_text_and_scores_equal_the_stock_models(fast, smol):
-    kwargs = {"until": ["."], "max_gen_toks": 6}
+    kwargs = {"until": ["."], "max_gen_toks": 6, "temperature": 0.0}
     requests = [Instance("generate_until", {}, (prompt, kwargs), 0) for prompt in PROMPTS]
     expected = fast.back_end.generate_until(requests)
     assert fast.generate_until(requests) == expected == smol.generate_until(requests)

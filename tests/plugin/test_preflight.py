@@ -27,9 +27,18 @@ def test_bad_options(evaluate, metadata, message):
         evaluate("no-such-model", TASKS, {"data": "sample"} | metadata)
 
 
-def test_bad_generation_settings(evaluate):
-    with pytest.raises(UserError, match="top_p"):
-        evaluate("no-such-model", TASKS, {"data": "sample"}, gen_kwargs="temperature=1,top_p=2")
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"gen_kwargs": "temperature=1,top_p=2"}, "top_p"),
+        ({"gen_kwargs": "max_gen_toks=many"}, "must be a number"),
+        ({"limit": 0}, "above 0"),
+        ({"samples": {"romqa_open": [6]}}, "from 0 to 5"),
+    ],
+)
+def test_bad_flags(evaluate, settings, message):
+    with pytest.raises(UserError, match=message):
+        evaluate("no-such-model", TASKS, {"data": "sample"}, **settings)
 
 
 def test_the_narrowest_scope_wins():

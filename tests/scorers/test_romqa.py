@@ -13,6 +13,7 @@ LABELS = st.lists(st.sampled_from(["Mars", "Gordon, Lord Haddo", "Rovers F.C.", 
         (" Mars, Venus, Mars.", ["Mars", "Venus"]),
         ("Gordon, Lord Haddo; Rovers F.C.", ["Gordon, Lord Haddo", "Rovers F.C."]),
         ("1. Mars\n2) Ann Lee Jr.\n\n- Venus\n", ["Mars", "Ann Lee Jr.", "Venus"]),
+        ("1. FC Köln; Mars", ["1. FC Köln", "Mars"]),
         (" ;\n", []),
     ],
 )

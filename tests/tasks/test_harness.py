@@ -89,13 +89,19 @@ def test_a_task_from_yaml_alone_as_the_manual_shows(evaluate, scripted, tmp_path
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content)
     monkeypatch.chdir(tmp_path)
-    model = scripted(lambda _: "oak")
+    model = scripted(lambda _: "oaks")
     results = evaluate(model, "trees", include_path="my_tasks")
     assert results["results"]["trees"]["exact_match,none"] == 0.5
     assert model.seen[0][0] == (
         "Facts: Pines bear cones. Oaks bear acorns.\nQuestion: Which tree bears acorns?\nAnswer:"
     )
     config = tmp_path / "my_tasks/trees.yaml"
-    config.write_text(config.read_text().replace("doc_to_text", "doc_to_txt"))
-    with pytest.raises(UserError, match="Did you mean 'doc_to_text'"):
-        evaluate(model, "trees", include_path="my_tasks")
+    written = config.read_text()
+    for right, wrong, message in [
+        ("doc_to_text", "doc_to_txt", "Did you mean 'doc_to_text'"),
+        ("{{evidence}}", "{{evidence | upper}}", "no Jinja filter"),
+        ("QuestionAnswering", "QuestionAnswerin", "cannot be loaded"),
+    ]:
+        config.write_text(written.replace(right, wrong))
+        with pytest.raises(UserError, match=message):
+            evaluate(model, "trees", include_path="my_tasks")

@@ -139,7 +139,7 @@ class TransformersEngine(Engine):
         def fast(left: list[Draw], rows: int) -> Iterator[Finished]:
             prompts = {draw: encode(draw.job) for draw in left}
             pass_tokens = max(1, tokens_per_pass(lm.device) * rows // self._max_rows)
-            with fast_cpu_kernels(lm.model, pack=True):
+            with fast_cpu_kernels(lm.model):
                 yield from generate_fast(self._decoder(pass_tokens), writer, prompts, rows)
 
         def stock(left: list[Draw], rows: int) -> Iterator[Finished]:

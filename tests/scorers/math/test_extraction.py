@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lm_eval_reasoning.scorers.math import equivalent
 from lm_eval_reasoning.scorers.math.extraction import (
     choice_answer,
     gsm8k_answer,
@@ -149,3 +150,28 @@ def test_an_answer_is_none_or_not_blank(text):
     for extract in (math_answer, gsm8k_answer, choice_answer, math_gold, gsm8k_gold):
         answer = extract(text)
         assert answer is None or answer.strip()
+
+
+@pytest.mark.parametrize(
+    ("completion", "answer"),
+    [
+        ("The answer is found by adding: 9 + 9.\n\nSo she earns \\boxed{18}.", "18"),
+        ("The answer is:\n\n1. Add 9+9\n2. \\boxed{18}", "18"),
+        ("**Answer:** Janet makes $18 every day.", "18"),
+        ("**Answer:** Janet makes $18 in 2 days.", None),
+    ],
+)
+def test_prose_after_the_answer_sentence_is_no_answer(completion, answer):
+    assert gsm8k_answer(completion) == answer
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [
+        "The final answer is:\n$$\n5\n$$",
+        "**Answer:**\n\\[\n5\n\\]",
+        "\\boxed{5}. I put the answer in \\boxed{}.",
+    ],
+)
+def test_layouts_of_chat_models(completion):
+    assert equivalent("5", math_answer(completion))
