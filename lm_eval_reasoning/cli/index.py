@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     if not (given.retriever or given.kind == "bm25"):
         raise UserError("Name the --retriever: bm25, contriever, dpr, a hub id or a folder.")
     by_words = (given.retriever or "bm25").lower() == "bm25"
-    kind = given.kind or ("bm25" if by_words else "flat")
+    kind: Any = given.kind or ("bm25" if by_words else "flat")
     if by_words != (kind == "bm25"):
         raise UserError(f"--retriever {given.retriever} makes no {kind} index. Leave out --kind.")
     from lm_eval_reasoning.data.corpus import Corpus

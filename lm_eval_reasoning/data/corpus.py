@@ -18,6 +18,7 @@ from lm_eval_reasoning.data.rows import (
     find_header,
     json_rows,
     read_text,
+    table_reader,
 )
 from lm_eval_reasoning.errors import UserError
 
@@ -122,8 +123,12 @@ class Corpus:
                     f"{error} Name the passages' column with --text_field, or all columns of a "
                     "table that has no header with --columns."
                 ) from None
-        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True)
+        if not self.quotes:
+            reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE)
+        elif self.columns:
+            reader = csv.reader(lines, delimiter=delimiter, strict=True)
+        else:
+            reader = table_reader(lines, start, delimiter, titles)
         try:
             for cells in islice(reader, titles + 1, None):
                 if not "".join(cells).strip() or _is_header(cells, header):

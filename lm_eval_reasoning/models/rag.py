@@ -95,7 +95,7 @@ class Rag(Reader):
         return self.depth.of(request.evidence, request.task_name, request.doc_id)
 
     def get_model_info(self) -> dict[str, Any]:
-        info = getattr(self.back_end, "get_model_info", dict)()
+        info: dict[str, Any] = getattr(self.back_end, "get_model_info", dict)()
         index = {"index": self.corpus.describe()} if self.corpus else {}
         return {**info, "retriever": self._retriever_name, "k": self.depth.k, **index}
 

@@ -1,7 +1,8 @@
 """Passages for a prompt that has no place for evidence of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -57,7 +58,10 @@ def with_passages(requests: Sequence[UpstreamRequest], hits: Hits, engine: Engin
         truncated=not passages and not fits([]),
         prompts=list(map(prompt_text, prompts.values())),
     )
-    return [replace(r, arguments=(prompts[r.template], *r.args[1:])) for r in requests]
+    copies = list(map(copy, requests))
+    for request in copies:
+        request.arguments = (prompts[request.template], *request.args[1:])
+    return copies
 
 
 def _new_tokens(request: Instance, engine: Engine) -> int:

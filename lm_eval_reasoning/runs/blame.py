@@ -154,7 +154,6 @@ def _reading_time(model: Any) -> Iterator[dict[str, float]]:
         return call
 
     signs = {"generate_until": 1, "loglikelihood": 1, "prepare": -1}
-    with patch.multiple(
-        model, **{name: timed(getattr(model, name), signs[name]) for name in signs}
-    ):
+    methods: dict[str, Any] = {name: timed(getattr(model, name), signs[name]) for name in signs}
+    with patch.multiple(model, **methods):
         yield seconds

@@ -51,6 +51,7 @@ def read(folder, name, content, **options):
         ("a.tsv", normalize("NFD", table("\t"))),
         ("a.csv", "My corpus\n\n" + table(";").replace("text", "TEXT") + ";;\n"),
         ("a.csv", table(",", ROWS[:1]) + table(",", ROWS[1:])),
+        ("a.csv", table("|").replace("|", "| ")),
         ("a.parquet", parquet()),
     ],
     ids=lambda value: value if len(value) < 12 else "",

@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import faiss
 import numpy as np
@@ -27,7 +28,8 @@ _CHECKPOINT_SECONDS = 600
 Vectors = NDArray[np.float32]
 
 
-class VectorFile(NamedTuple):
+@dataclass(frozen=True)
+class VectorFile:
     """Raw float32 rows on disk."""
 
     path: Path
@@ -52,6 +54,7 @@ class VectorFile(NamedTuple):
 def write_faiss(vectors: VectorFile, kind: Kind, similarity: Similarity, folder: Path) -> None:
     """Goes on from the checkpoint beside the vectors, if there is one."""
     checkpoint = vectors.path.with_name(f"{kind}.faiss")
+    index: Any
     if checkpoint.exists():
         index = faiss.read_index(str(checkpoint))
     else:
@@ -72,6 +75,7 @@ def write_faiss(vectors: VectorFile, kind: Kind, similarity: Similarity, folder:
 
 def _empty_index(vectors: VectorFile, kind: Kind, similarity: Similarity) -> Any:
     metric = faiss.METRIC_L2 if similarity == "euclidean" else faiss.METRIC_INNER_PRODUCT
+    index: Any
     if kind == "flat":
         return faiss.IndexFlat(vectors.width, metric)
     if kind == "hnsw":
