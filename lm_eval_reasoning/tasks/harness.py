@@ -14,7 +14,7 @@ from lm_eval.config.task import TaskConfig
 from lm_eval.utils import env as jinja
 from lm_eval.utils import warning_once
 
-from lm_eval_reasoning.contracts.evidence import SLOT, Prompt, prompt_text
+from lm_eval_reasoning.contracts.evidence import SLOT, Evidence, Prompt, prompt_text
 from lm_eval_reasoning.contracts.record import Doc, Exchange, Record
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.errors import UserError, did_you_mean
