@@ -1,7 +1,7 @@
-"""DynamicQA's speed beside a plain script that makes the original's calls, and its peak memory.
+"""DynamicQA's scores and speed beside a script of the original's calls, and its peak memory.
 
     LM_EVAL_REASONING_DATA=DIR python benchmarks/dynamicqa.py speed
-    LM_EVAL_REASONING_DATA=DIR python benchmarks/dynamicqa.py speed --questions 2 --script
+    LM_EVAL_REASONING_DATA=DIR python benchmarks/dynamicqa.py speed --questions 1 --script
     LM_EVAL_REASONING_DATA=DIR python benchmarks/dynamicqa.py memory
 
 Loading is left out of both sides' times. The original loads its language model six times.
@@ -25,7 +25,7 @@ from lm_eval_reasoning.models.hf_fast import FastHF
 from lm_eval_reasoning.plugin.launch import task_manager
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TASK = "dynamicqa_temporal"
+ROWS = {"static": 2500, "temporal": 2495, "disputable": 694}
 SAMPLES = 10
 
 
@@ -66,17 +66,23 @@ class PlainScript:
         return self.tokenizer.decode(new_tokens, skip_special_tokens=True)
 
 
-def evaluate(model, **settings):
-    manager = task_manager([TASK], {"nli_model": SMALL_NLI_MODEL})
-    return evaluator.simple_evaluate(model, tasks=[TASK], task_manager=manager, **settings)
+def evaluate(model, partition, questions, **settings):
+    """Evenly spaced rows, since the files keep like questions together."""
+    task, step = f"dynamicqa_{partition}", ROWS[partition] // questions
+    manager = task_manager([task], {"nli_model": SMALL_NLI_MODEL})
+    samples = {task: [step * place for place in range(questions)]}
+    results = evaluator.simple_evaluate(
+        model, tasks=[task], task_manager=manager, samples=samples, **settings
+    )
+    return results, results["samples"][task]
 
 
-def speed(questions, with_script):
+def speed(partition, questions, with_script):
     model = FastHF(MODEL, device="cpu", dtype="float32")
     evaluator.add_env_info = lambda results: None  # describing the machine takes seconds
-    evaluate(model, limit=1, gen_kwargs="max_gen_toks=1")  # loads the NLI model
+    evaluate(model, partition, 1, gen_kwargs="max_gen_toks=1")  # loads the NLI model
     started = time.perf_counter()
-    results = evaluate(model, limit=questions, apply_chat_template=True)
+    results, rows = evaluate(model, partition, questions, apply_chat_template=True)
     ours = (time.perf_counter() - started) / questions
     print(make_table(results))
     print(f"hf-fast: {ours:.2f} s a question", flush=True)
@@ -84,7 +90,7 @@ def speed(questions, with_script):
         return
     script = PlainScript()
     started = time.perf_counter()
-    for row in results["samples"][TASK]:
+    for row in rows:
         answers = script.question(*(request["prompt"] for request in row["trace"]["requests"]))
         if answers != [texts[0] for texts in row["resps"]]:
             sys.exit(f"question {row['doc_id']}: the single answers differ")
@@ -102,7 +108,7 @@ def save_tiny(name, loader, folder):
     transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
 
 
-def memory(counts):
+def memory(partition, counts):
     with tempfile.TemporaryDirectory() as folder:
         save_tiny(MODEL, transformers.AutoModelForCausalLM, f"{folder}/lm")
         save_tiny(SMALL_NLI_MODEL, transformers.AutoModelForSequenceClassification, f"{folder}/nli")
@@ -111,7 +117,7 @@ def memory(counts):
                 "model": "hf-fast",
                 "model_args": f"pretrained={folder}/lm",
                 "device": "cpu",
-                "tasks": TASK,
+                "tasks": f"dynamicqa_{partition}",
                 "metadata": f'{{"nli_model": "{folder}/nli"}}',
                 "gen_kwargs": "max_gen_toks=2",
                 "limit": count,
@@ -130,13 +136,14 @@ def memory(counts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topic", choices=["speed", "memory"])
+    parser.add_argument("--partition", choices=ROWS, default="temporal")
     parser.add_argument("--questions", type=int, default=50)
     parser.add_argument("--script", action="store_true", help="time the plain script too")
     arguments = parser.parse_args()
     if arguments.topic == "speed":
-        speed(arguments.questions, arguments.script)
+        speed(arguments.partition, arguments.questions, arguments.script)
     else:
-        memory([arguments.questions, 10 * arguments.questions])
+        memory(arguments.partition, [arguments.questions, 10 * arguments.questions])
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """DynamicQA (Marjanović, Yu et al., 2024): each row has an original and a competing answer."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from lm_eval_reasoning.data.rows import Row, Text
 from lm_eval_reasoning.data.sources import Repository
@@ -22,17 +22,19 @@ SOURCES = {
     ),
 }
 _PLACEHOLDER = "[ENTITY]"
+# Names go inside sentences. Questions and contexts keep their outer spaces, as in the original.
+_Name = Annotated[Text, AfterValidator(str.strip)]
 
 
 class FactRow(Row):
     """A static or temporal fact. Its context marks the place of the answer."""
 
     id: str = ""
-    subj: Text
+    subj: _Name
     question: Text
     context: Text
-    obj: Text
-    replace_name: Text
+    obj: _Name
+    replace_name: _Name
 
     @property
     def answer_mark(self) -> str:

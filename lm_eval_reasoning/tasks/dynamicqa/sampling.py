@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from more_itertools import chunked
 from tqdm import tqdm
 
@@ -80,14 +81,25 @@ class Sampler:
         sampled = Job(job.prompt, self.settings)
         return [Draw(job), *(Draw(sampled, number) for number in range(self.count))]
 
-    def _finish(self, chunk: list[Question], bar: Any) -> Iterator[list[Reduced]]:
-        draws = [draw for question in chunk for job in question.jobs for draw in self._draws(job)]
+    def _draw(self, draws: list[Draw], bar: Any) -> dict[Draw, Sample]:
+        """One call, so that a single answer and its samples share the pass over their prompt."""
         drawn: dict[Draw, Sample] = {}
-        # One call, so that the single answer and the samples share the pass over their prompt.
+        block = None
         for draw, sample in self.engine.stream(draws, self.details, progress=False):
+            if (vector := sample.distribution) is not None:
+                # Vectors held apart fragment the heap, which then grows from chunk to chunk.
+                if block is None:
+                    block = np.empty((len(draws), len(vector)), vector.dtype)
+                block[len(drawn)] = vector
+                sample.distribution = block[len(drawn)]
             drawn[draw] = sample
             bar.update()
         bar.update(len(draws) - len(drawn))
+        return drawn
+
+    def _finish(self, chunk: list[Question], bar: Any) -> Iterator[list[Reduced]]:
+        draws = [draw for question in chunk for job in question.jobs for draw in self._draws(job)]
+        drawn = self._draw(draws, bar)
         groups = [[[drawn[d] for d in self._draws(job)] for job in q.jobs] for q in chunk]
         sets = [
             AnswerSet([sample.text for sample in samples], question.lead)

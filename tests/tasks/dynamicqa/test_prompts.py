@@ -63,3 +63,10 @@ def test_a_context_with_no_place_for_the_answer_is_refused(tmp_path):
     path.write_text("subj,question,context,obj,replace_name\nAl,Who?,Al is a [entity].,cook,vet\n")
     with pytest.raises(UserError, match=r"line 2.*must hold '\[ENTITY\]'"):
         load_tasks(["dynamicqa_static"], {"data_file": str(path)})
+
+
+def test_spaces_around_a_name_do_not_reach_the_context(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("subj,question,context,obj,replace_name\nAl ,Who?,al is a cook., cook,vet \n")
+    (task,) = load_tasks(["dynamicqa_disputable"], {"data_file": str(path)}).values()
+    assert task.eval_docs[0]["replaced_context"] == "This article is about Al al is a vet."

@@ -30,13 +30,12 @@ def fast(tiny_checkpoint):
 
 @pytest.fixture
 def written(monkeypatch):
-    """Every sequence that is generated: its draw, its tokens and a weak link to its vector."""
+    """Every sequence that is generated: its draw, its tokens and a weak link to its sample."""
     rows, finish = [], Writer.finish
 
     def note(writer, row):
         draw, sample = finish(writer, row)
-        vector = None if sample.distribution is None else weakref.ref(sample.distribution)
-        rows.append((draw, row.tokens, vector))
+        rows.append((draw, row.tokens, weakref.ref(sample)))
         return draw, sample
 
     monkeypatch.setattr(Writer, "finish", note)
@@ -116,7 +115,7 @@ def test_vectors_are_freed_after_each_chunk_and_chunks_change_nothing(
     held, cluster = [], sampling.cluster
 
     def count_then_cluster(*arguments):
-        held.append(sum(vector() is not None for _, _, vector in written))
+        held.append(sum(sample() is not None for _, _, sample in written))
         return cluster(*arguments)
 
     monkeypatch.setattr(sampling, "cluster", count_then_cluster)

@@ -39,7 +39,7 @@ def test_hf_and_vllm_agree_on_the_same_samples(
 
     monkeypatch.setattr(vllm_model.engine, "_finished", note)
     monkeypatch.setattr(Writer, "advance", follow)
-    options = small_nli | {"data": "real"}
+    options = small_nli | {"data": "real", "num_samples": 5}
     logs = [run(model, options, **SETTINGS)[1] for model in (vllm_model, smol)]
     for first, second in zip(*logs, strict=True):
         assert first["resps"] == second["resps"]
