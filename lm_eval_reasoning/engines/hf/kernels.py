@@ -15,7 +15,7 @@ _FEW_ROWS = 96
 @contextmanager
 def fast_cpu_kernels(model: nn.Module) -> Iterator[None]:
     """For inference only. Results change by float rounding at most."""
-    changed = []
+    changed: list[nn.Module] = []
     usable = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
     for module in model.modules() if usable else ():
         if "forward" in vars(module):
