@@ -11,7 +11,8 @@ from lm_eval_reasoning.contracts.evidence import Evidence, Passage
 
 _THINK = "Rationale: Let's think step by step."
 # A causal model would go on to make up the next example.
-STOPS = ("\n---", "\nContext:", "\nQuestion:")
+# T5 writes a line break as a space.
+STOPS = ("\n---", " ---", "\nContext:", "\nQuestion:")
 
 
 class Field(NamedTuple):

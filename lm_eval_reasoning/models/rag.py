@@ -81,7 +81,7 @@ class Rag(Reader):
         for place, (query, k) in asks.items():
             request, hits = requests[place], found[query, k]
             if isinstance(request, Request):
-                request.trace.update(query=query, retrieved_ids=hits.ids)
+                request.trace.update(query=query, k=k, retrieved_ids=hits.ids)
                 prepared[place] = replace(request, retrieved=hits.best(k))
             else:
                 documents[id(request.log)].append(place)

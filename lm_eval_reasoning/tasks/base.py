@@ -142,6 +142,7 @@ class Benchmark(Generic[OptionsT]):
         counts = {
             "unscored": len(records) - len(scored),
             "shortened_evidence": sum(bool(trace.get("shortened")) for trace in traces),
+            "nothing_retrieved": sum(trace.get("retrieved") == [] for trace in traces),
             "truncated_prompts": sum(bool(trace.get("truncated")) for trace in traces),
         }
         metrics = self.summarize(scored) if scored else {}

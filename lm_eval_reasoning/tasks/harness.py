@@ -28,7 +28,9 @@ logger = logging.getLogger(__name__)
 
 # The name under which a document's Record travels through the harness's metrics.
 RECORD = "record"
-_COUNTS = dict.fromkeys(["unscored", "shortened_evidence", "truncated_prompts"], False)
+_COUNTS = dict.fromkeys(
+    ["nothing_retrieved", "unscored", "shortened_evidence", "truncated_prompts"], False
+)
 # The class reads the data and scores it, so the harness would ignore these in silence.
 _REPLACED_KEYS = {
     "custom_dataset",

@@ -81,6 +81,14 @@ class StatementTask(ReasoningTask[PoolOptionsT]):
                 "none. Use fact_type=facts."
             )
         self.config.metadata["skipped_rows"] = len(docs) - len(kept)
+        with_gold = [doc for doc in kept if doc["gold_facts"] and doc["facts"]]
+        if strays := sum(retrieval_recall(d["facts"], d["gold_facts"]) < 1 for d in with_gold):
+            logger.warning(
+                "%s: %d rows have a gold fact that is not among their facts, so no retriever can "
+                "find it there. The two must match but for letter case.",
+                self.name,
+                strays,
+            )
         return kept
 
     def _pool(self, doc: Doc) -> list[str]:
@@ -141,10 +149,14 @@ class StatementTask(ReasoningTask[PoolOptionsT]):
         if "retrieved" not in trace or not gold or self.options.fact_type == "single_fact":
             return {}
         retrieved = [passage["text"] for passage in trace["retrieved"]]
+        # From a corpus, fewer than k passages means that no more matched.
+        reached = trace.get("k", len(retrieved))
+        if "k" in trace:
+            retrieved = [_without_title(text, gold) for text in retrieved]
         metrics = {"retrieval_recall": retrieval_recall(retrieved, gold)}
         for depth in self.options.recall_at:
             k = len(gold) if depth == "gold" else depth
-            if len(retrieved) >= min(k, len(self._pool(doc))):
+            if reached >= (k if "k" in trace else min(k, len(self._pool(doc)))):
                 metrics[_recall_name(depth)] = retrieval_recall(retrieved[:k], gold)
         return metrics
 
@@ -163,6 +175,11 @@ class StatementTask(ReasoningTask[PoolOptionsT]):
                 )
         skipped = self.config.metadata.get("skipped_rows")
         return summary | ({"skipped_rows": Estimate(skipped)} if skipped else {})
+
+
+def _without_title(passage: str, gold: Sequence[str]) -> str:
+    """An index puts a passage's title on a line above its text."""
+    return passage if retrieval_recall([passage], gold) else passage.split("\n", 1)[-1]
 
 
 def _recall_name(depth: int | str) -> str:

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from lm_eval_reasoning.cli import main
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models.rag import Rag
 
@@ -57,3 +60,15 @@ def test_dynamicqa_contexts_are_left_as_they_are(evaluate, flan):
 def test_bad_arguments(arguments, message):
     with pytest.raises(UserError, match=message):
         Rag(**arguments)
+
+
+def test_recall_from_a_corpus_ignores_titles_and_counts_empty_results(evaluate, flan, tmp_path):
+    facts = ["A magnet attracts objects made of iron.", "An iron nail is made of iron."]
+    corpus = tmp_path / "corpus.jsonl"
+    corpus.write_text("".join(json.dumps({"title": "Metals", "text": f}) + "\n" for f in facts))
+    main(["index", str(corpus), "--retriever", "bm25", "--output_path", str(tmp_path / "index")])
+    rag = Rag(index=tmp_path / "index", k=5, pretrained=flan.model, tokenizer=flan.tokenizer)
+    # The first question's gold facts are the corpus. The second shares no word with it.
+    row = evaluate(rag, TASK, SAMPLE | {"recall_at": [1]}, limit=2)["results"][TASK]
+    assert (row["retrieval_recall,none"], row["recall@1,none"]) == (0.5, 0.25)
+    assert row["nothing_retrieved,none"] == 1
