@@ -1,7 +1,7 @@
 """Time the answer checker beside math-verify on real model outputs, and time a large vote.
 
-    pip install --target /tmp/peer "math-verify[antlr4_13_2]"
-    PYTHONPATH=/tmp/peer python benchmarks/math_checker.py [--disagreements]
+    pip install --target ../peer "math-verify[antlr4_13_2]"
+    PYTHONPATH=../peer python benchmarks/math_checker.py [--disagreements]
     python benchmarks/math_checker.py --pairs FILE
     python benchmarks/math_checker.py --voting
 
