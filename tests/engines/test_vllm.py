@@ -83,3 +83,11 @@ def test_a_task_resumes_from_the_store(fast, evaluate, tmp_path, monkeypatch):
     first = run()
     monkeypatch.setattr(fast.back_end.model.llm_engine, "add_request", None)
     assert run() == first
+
+
+@needs_vllm
+def test_the_route_of_data_parallel_runs_gives_the_same_samples(fast, monkeypatch):
+    """One engine stands in for Ray's workers, behind the harness's own `_model_generate`."""
+    expected = fast.engine.sample_each(PROMPTS, SAMPLED, 3)
+    monkeypatch.setattr(fast.engine, "_in_process", False)
+    assert fast.engine.sample_each(PROMPTS, SAMPLED, 3) == expected
