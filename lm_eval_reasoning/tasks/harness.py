@@ -18,6 +18,7 @@ from lm_eval_reasoning.contracts.evidence import SLOT, Evidence, Prompt, prompt_
 from lm_eval_reasoning.contracts.record import Doc, Exchange, Record
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.scorers.estimates import Estimate
 from lm_eval_reasoning.tasks.base import Benchmark
 from lm_eval_reasoning.tasks.options import OptionsT, read_options, unknown_option
 
@@ -231,12 +232,17 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         """Put the record's JSON in its place in a row of the harness's sample log."""
         row.update(row.pop(RECORD).log_fields())
 
+    def summarize(self, records: Sequence[Record]) -> dict[str, Estimate]:
+        """`load_docs` counts the rows that it leaves out in the metadata, which `rescore` keeps."""
+        skipped = self.config.metadata.get("skipped_rows")
+        return super().summarize(records) | ({"skipped_rows": Estimate(skipped)} if skipped else {})
+
     def table_row(self, records: Sequence[Record]) -> dict[str, Any]:
         """The task's entry in the harness's `results`."""
         if self.predict_only:
             return {"bypass,none": 999, "bypass_stderr,none": "N/A"}
         row: dict[str, Any] = {}
-        directions = _COUNTS | self.directions
+        directions = _COUNTS | {"skipped_rows": None} | self.directions
         for metric, (value, stderr) in self.report(records).items():
             row[f"{metric},none"] = value
             row[f"{metric}_stderr,none"] = "N/A" if stderr is None else stderr

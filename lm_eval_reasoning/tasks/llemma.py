@@ -1,15 +1,13 @@
 """Llemma's chain-of-thought tasks: MATH, GSM8K, OCW, MMLU-STEM and SAT."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from lm_eval_reasoning.contracts.record import Doc, Record
+from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.data import llemma, llemma_exemplars
 from lm_eval_reasoning.data.sources import SAMPLES
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.scorers.estimates import Estimate
 from lm_eval_reasoning.scorers.math import voting_rule
 from lm_eval_reasoning.scorers.math.extraction import choice_answer, gsm8k_answer, math_answer
 from lm_eval_reasoning.scorers.voting import Rule
@@ -112,7 +110,6 @@ class MultipleChoice(VotingTask[ExemplarOptions], WithExemplars[ExemplarOptions]
 
 class Ocw(VotingTask[OcwOptions], WithExemplars[OcwOptions]):
     options_model = OcwOptions
-    directions: ClassVar[dict[str, bool | None]] = VotingTask.directions | {"skipped_rows": None}
     scoring_options = frozenset({"relative_tolerance"})
 
     def load_docs(self) -> list[Doc]:
@@ -137,7 +134,3 @@ class Ocw(VotingTask[OcwOptions], WithExemplars[OcwOptions]):
     def rule(self, doc: Doc) -> Rule:
         is_numeric = doc["answer_type"] == "numeric"
         return voting_rule(relative_tolerance=self.options.relative_tolerance if is_numeric else 0)
-
-    def summarize(self, records: Sequence[Record]) -> dict[str, Estimate]:
-        skipped = self.config.metadata.get("skipped_rows")
-        return super().summarize(records) | ({"skipped_rows": Estimate(skipped)} if skipped else {})

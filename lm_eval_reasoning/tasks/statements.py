@@ -58,7 +58,6 @@ def as_docs(rows: Sequence[QuestionRow | MaskRow]) -> list[Doc]:
 
 
 class StatementTask(ReasoningTask[PoolOptionsT]):
-    directions: ClassVar[dict[str, bool | None]] = {"skipped_rows": None}
     scoring_options: ClassVar[frozenset[str]] = frozenset({"recall_at"})
 
     @property
@@ -173,8 +172,7 @@ class StatementTask(ReasoningTask[PoolOptionsT]):
                     self.name,
                     name,
                 )
-        skipped = self.config.metadata.get("skipped_rows")
-        return summary | ({"skipped_rows": Estimate(skipped)} if skipped else {})
+        return summary
 
 
 def _without_title(passage: str, gold: Sequence[str]) -> str:

@@ -15,7 +15,8 @@ from lm_eval_reasoning.engines.hf.batches import length_batches, padded
 from lm_eval_reasoning.engines.hf.batching import Decoder, Step
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
 from lm_eval_reasoning.engines.hf.pages import Pool, Span, Table
-from lm_eval_reasoning.engines.hf.rows import Row, Tokens, Writer
+from lm_eval_reasoning.engines.hf.prefixes import Tokens
+from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.hf.t5 import T5Decoder
 from lm_eval_reasoning.engines.types import Detail, Draw, Job, Score, Settings
 from lm_eval_reasoning.errors import UserError

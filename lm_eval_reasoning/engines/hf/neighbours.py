@@ -16,7 +16,8 @@ from lm_eval_reasoning.engines.base import Finished
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
 from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
-from lm_eval_reasoning.engines.hf.rows import Row, Tokens, Writer
+from lm_eval_reasoning.engines.hf.prefixes import Tokens
+from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.hf.stock import generate_stock
 from lm_eval_reasoning.engines.types import Draw, Sample, Score
 from lm_eval_reasoning.errors import UserError

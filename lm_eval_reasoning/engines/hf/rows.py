@@ -10,11 +10,10 @@ import torch
 from lm_eval.models.utils import postprocess_generated_text
 from torch import Tensor
 
+from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.sampling import draw_tokens
 from lm_eval_reasoning.engines.types import Detail, Draw, Sample, Settings
 from lm_eval_reasoning.errors import UserError
-
-Tokens = tuple[int, ...]
 
 
 @dataclass(eq=False)

@@ -12,7 +12,8 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 
 from lm_eval_reasoning.engines.base import Finished
 from lm_eval_reasoning.engines.hf.batches import padded, unwrapped
-from lm_eval_reasoning.engines.hf.rows import Row, Tokens, Writer
+from lm_eval_reasoning.engines.hf.prefixes import Tokens
+from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.types import Draw
 from lm_eval_reasoning.errors import UserError
 
