@@ -4,12 +4,15 @@ from typing import Any
 
 MODELS = {
     "atlas": "lm_eval_reasoning.models.atlas:Atlas",
+    "classifier": "lm_eval_reasoning.models.classifier:Classifier",
+    "debate": "lm_eval_reasoning.models.debate:Debate",
     "dsp": "lm_eval_reasoning.models.dsp:Dsp",
     "fid": "lm_eval_reasoning.models.fid:Fid",
     "knnlm": "lm_eval_reasoning.models.knnlm:KnnLm",
     "realm": "lm_eval_reasoning.models.realm:Realm",
     "hf-fast": "lm_eval_reasoning.models.hf_fast:FastHF",
     "rag": "lm_eval_reasoning.models.rag:Rag",
+    "tfidf": "lm_eval_reasoning.models.tfidf:Tfidf",
     "vllm-fast": "lm_eval_reasoning.models.vllm_fast:FastVllm",
 }
 
