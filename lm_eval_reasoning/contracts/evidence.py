@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 # Private-use characters, so the mark passes through any chat template and occurs in no real text.
@@ -35,10 +36,22 @@ def prompt_text(prompt: Prompt) -> str:
 class Passage(NamedTuple):
     text: str
     score: float | None = None
+    # Its index among the candidates, where those come in parts.
+    place: int | None = None
+
+    def as_json(self) -> dict[str, str | float | None]:
+        return {"text": self.text, "score": self.score}
+
+
+class Part(NamedTuple):
+    """A run of candidates that are the lines of one document."""
+
+    heading: str
+    places: range
 
 
 def numbered(passages: Sequence[Passage]) -> str:
-    return "".join(f"[{number}] {text}\n" for number, (text, _) in enumerate(passages, 1))
+    return "".join(f"[{number}] {passage.text}\n" for number, passage in enumerate(passages, 1))
 
 
 @dataclass(frozen=True)
@@ -61,15 +74,38 @@ class Evidence:
     solved: tuple[tuple[str, str], ...] = ()
     # A numbered line for each passage, in place of the separator.
     numbered: bool = False
+    # Documents that each get their heading and a fair share of the room. Lines keep their order.
+    parts: tuple[Part, ...] = ()
 
     @property
     def in_file_order(self) -> list[Passage]:
-        return [Passage(text) for text in self.candidates]
+        """Parts advance side by side, so that dropping the last passages cuts the longest part."""
+        if not self.parts:
+            return [Passage(text) for text in self.candidates]
+        ends = {
+            place: end
+            for _, places in self.parts
+            for place, end in zip(places, accumulate(map(len, self.lines(places))), strict=True)
+        }
+        return [Passage(self.candidates[p], place=p) for p in sorted(ends, key=ends.__getitem__)]
+
+    def lines(self, places: range) -> tuple[str, ...]:
+        return self.candidates[places.start : places.stop]
+
+    def in_reading_order(self, passages: Sequence[Passage]) -> list[Passage]:
+        return sorted(passages, key=lambda passage: passage.place or 0)
 
     def render(self, passages: Sequence[Passage]) -> str:
         if self.numbered:
             return numbered(passages)
-        return self.separator.join(passage.text for passage in passages)
+        # Passages from a corpus belong to no part.
+        if not self.parts or any(passage.place is None for passage in passages):
+            return self.separator.join(passage.text for passage in passages)
+        ordered = self.in_reading_order(passages)
+        return self.separator.join(
+            heading + "".join(passage.text for passage in ordered if passage.place in places)
+            for heading, places in self.parts
+        )
 
     def fill(self, template: Prompt, passages: Sequence[Passage]) -> Prompt:
         """The prompt with these passages in its slot."""

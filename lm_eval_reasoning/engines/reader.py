@@ -7,10 +7,10 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
-from lm_eval_reasoning.contracts.evidence import Kind, Passage, Prompt, prompt_text
+from lm_eval_reasoning.contracts.evidence import Kind, Prompt, prompt_text
 from lm_eval_reasoning.contracts.request import GUESSES, Request
 from lm_eval_reasoning.engines.base import Engine
-from lm_eval_reasoning.engines.fitting import shorten
+from lm_eval_reasoning.engines.fitting import fit
 from lm_eval_reasoning.engines.types import Draw, Job, Score, Settings
 from lm_eval_reasoning.errors import UserError
 
@@ -138,13 +138,11 @@ class Reader(LM):  # type: ignore[misc]
         if evidence is None:
             trace["truncated"] = not self.engine.fits(prompt, new_tokens)
         else:
-
-            def fits(passages: list[Passage]) -> bool:
-                return self.engine.fits(evidence.fill(request.template, passages), new_tokens)
-
             offered = evidence.in_file_order if request.retrieved is None else request.retrieved
-            passages = shorten(offered, fits)
-            if not passages and not fits([]):
+            passages = fit(
+                evidence, request.template, offered, lambda text: self.engine.fits(text, new_tokens)
+            )
+            if passages is None:
                 raise UserError(
                     f"{request.task_name}: the prompt of document {request.doc_id} does not fit "
                     f"the {self.engine.prompt_room(new_tokens)} tokens that the model has room "
@@ -152,8 +150,8 @@ class Reader(LM):  # type: ignore[misc]
                 )
             prompt = evidence.fill(request.template, passages)
             if request.retrieved is not None:
-                trace["retrieved"] = [passage._asdict() for passage in request.retrieved]
-            trace["passages"] = [passage.text for passage in passages]
+                trace["retrieved"] = [passage.as_json() for passage in request.retrieved]
+            trace["passages"] = [passage.text for passage in evidence.in_reading_order(passages)]
             trace["shortened"] = passages != offered
         trace["prompt"] = prompt_text(prompt)
         return prompt  # type: ignore[no-any-return]

@@ -181,7 +181,7 @@ class Dsp(system.System):
         rankings = self.rankings([pool for own in pools for pool in own])
         for question, found in zip(questions, split_into(rankings, map(len, pools)), strict=True):
             question.retrieved = fuse(found, self.k(question.request))
-            retrieved = [passage._asdict() for passage in question.retrieved]
+            retrieved = [passage.as_json() for passage in question.retrieved]
             question.stages[-1]["retrieved"] = question.request.trace["retrieved"] = retrieved
 
     def _prompt(
@@ -206,7 +206,7 @@ class Dsp(system.System):
         context = system.fitted(request, offered, lambda passages: fits(passages, why))
         prompt: Prompt = render(context, why)
         request.trace["shortened"] |= context != offered or why != rationale
-        request.trace.update(prompt=prompt_text(prompt), passages=[text for text, _ in context])
+        request.trace.update(prompt=prompt_text(prompt), passages=[p.text for p in context])
         return prompt
 
 
@@ -214,7 +214,7 @@ def fuse(rankings: Sequence[Sequence[Passage]], k: int) -> list[Passage]:
     """The k passages whose scores, among each query's best, add up to most."""
     totals: dict[str, float] = defaultdict(float)
     for ranking in rankings:
-        for text, score in ranking[: _FETCH_FACTOR * k]:
+        for text, score, _ in ranking[: _FETCH_FACTOR * k]:
             totals[text] += score or 0.0
     best = sorted(totals, key=lambda text: (totals[text], text), reverse=True)
     return [Passage(text, totals[text]) for text in best[:k]]

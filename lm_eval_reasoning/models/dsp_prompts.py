@@ -72,7 +72,7 @@ class Stage:
 def _quoted(context: Sequence[Passage]) -> str:
     if len(context) == 1:
         return f"«{context[0].text}»"
-    lines = (f"[{number}] «{text}»" for number, (text, _) in enumerate(context, 1))
+    lines = (f"[{number}] «{passage.text}»" for number, passage in enumerate(context, 1))
     return "\n".join(lines) or "N/A"
 
 

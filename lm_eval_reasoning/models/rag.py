@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval.api.instance import Instance
+from more_itertools import roundrobin
 
-from lm_eval_reasoning.contracts.evidence import Evidence
+from lm_eval_reasoning.contracts.evidence import Evidence, Passage
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.engines.reader import Reader
 from lm_eval_reasoning.errors import UserError
@@ -60,7 +61,7 @@ class Rag(Reader):
         distinct = [pool for pool in dict.fromkeys(pools) if pool]
         rankings = dict(zip(distinct, self.retriever.rank(distinct), strict=True))
         return [
-            replace(request, retrieved=rankings[pool][:k]) if pool else request
+            replace(request, retrieved=_best(pool, rankings[pool], k)) if pool else request
             for request, pool, k in zip(requests, pools, depths, strict=True)
         ]
 
@@ -104,3 +105,11 @@ def _choice(request: Instance) -> Evidence | None:
     """The request's evidence, if it leaves a retriever something to choose."""
     evidence = request.evidence if isinstance(request, Request) else None
     return evidence if evidence and evidence.candidates and not evidence.fixed else None
+
+
+def _best(pool: Evidence, ranking: list[Passage], k: int) -> list[Passage]:
+    """Each part gets k passages of its own, since a comparison needs both sides."""
+    if not pool.parts:
+        return ranking[:k]
+    by_part = ([p for p in ranking if p.place in part.places][:k] for part in pool.parts)
+    return list(roundrobin(*by_part))

@@ -137,7 +137,7 @@ class Realm(system.System):
     def _top(self, request: Request) -> list[Passage]:
         ending = system.answer_ending(evidence_of(request))
         top = (request.retrieved or [])[: self.k(request)]
-        return [Passage(text.removesuffix(ending), score) for text, score in top]
+        return [passage._replace(text=passage.text.removesuffix(ending)) for passage in top]
 
     def _pair(self, query: Tokens, text: str) -> Tokens:
         start, separator = self.tokenizer.cls_token_id, self.tokenizer.sep_token_id

@@ -118,7 +118,7 @@ def fitted_each(request: Request, texts: Sequence[str], fits: Callable[[str], bo
 
 def log_evidence(request: Request, retrieved: Sequence[Passage], read: Sequence[str]) -> None:
     request.trace.update(
-        retrieved=[passage._asdict() for passage in retrieved],
+        retrieved=[passage.as_json() for passage in retrieved],
         passages=list(read),
         shortened=list(read) != [passage.text for passage in retrieved],
     )

@@ -51,7 +51,7 @@ def with_passages(requests: Sequence[UpstreamRequest], hits: Hits, engine: Engin
     requests[0].log.update(
         format=RETRIEVAL_FORMAT,
         query=evidence.query,
-        retrieved=[passage._asdict() for passage in offered],
+        retrieved=[passage.as_json() for passage in offered],
         retrieved_ids=hits.ids,
         passages=[passage.text for passage in passages],
         shortened=passages != offered,

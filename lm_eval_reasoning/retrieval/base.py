@@ -20,8 +20,8 @@ class Retriever(ABC):
         """Each pool's candidates, best first. Ties keep the order of the file."""
         return [
             [
-                Passage(pool.candidates[index], float(scores[index]))
-                for index in np.argsort(-scores, kind="stable")
+                Passage(pool.candidates[place], float(scores[place]), place if pool.parts else None)
+                for place in np.argsort(-scores, kind="stable").tolist()
             ]
             for pool, scores in zip(pools, self.scores(pools), strict=True)
         ]

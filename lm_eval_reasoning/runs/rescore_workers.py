@@ -57,7 +57,7 @@ def score_batch(task: Task, batch: Batch) -> Scored:
 
 def _new_row(row: dict[str, Any], record: Record) -> dict[str, Any]:
     unchanged = {key: value for key, value in row.items() if key not in row["metrics"]}
-    return unchanged | record.log_fields() | {"resps": row["resps"]}
+    return unchanged | task.log_fields(record) | {"resps": row["resps"]}
 
 
 def _without_samples(record: Record) -> Record:

@@ -230,7 +230,13 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
 
     def complete_log_row(self, row: dict[str, Any]) -> None:
         """Put the record's JSON in its place in a row of the harness's sample log."""
-        row.update(row.pop(RECORD).log_fields())
+        row.update(self.log_fields(row.pop(RECORD)))
+
+    def log_fields(self, record: Record) -> dict[str, Any]:
+        logged = record.log_fields()
+        if (cluster := self.cluster(record.doc)) is not None:
+            logged["trace"]["cluster"] = str(cluster)
+        return logged
 
     def summarize(self, records: Sequence[Record]) -> dict[str, Estimate]:
         """`load_docs` counts the rows that it leaves out in the metadata, which `rescore` keeps."""

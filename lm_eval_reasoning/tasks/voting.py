@@ -5,16 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from pydantic import Field
-
 from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.voting import EXACT, Rule, Vote
-from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.options import Options
+from lm_eval_reasoning.tasks.sampled import SampledTask, SamplingOptions
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
@@ -22,15 +20,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-MAX_SAMPLES = 16384
-LLEMMA_TOP_P = 0.95
 
-
-class VotingOptions(Options):
-    # Each None leaves the choice to the task's YAML, and then to Llemma's setting.
-    majority_voting: int | None = Field(None, ge=1, le=MAX_SAMPLES)
-    sampling_temperature: float | None = Field(None, ge=0)
-    top_p: float | None = Field(None, gt=0, le=1)
+class VotingOptions(SamplingOptions):
     stop_early: bool = False
 
 
@@ -46,7 +37,7 @@ class Ballot:
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
-class VotingTask(ReasoningTask[VotingOptionsT]):
+class VotingTask(SampledTask[VotingOptionsT]):
     """A subclass gives `load_docs`, `extract` or `ballots`, and `rule`."""
 
     family = "llemma"
@@ -54,7 +45,6 @@ class VotingTask(ReasoningTask[VotingOptionsT]):
     directions: ClassVar[dict[str, bool | None]] = {"invalid_rate": False, "samples_drawn": None}
     # A group of such tasks is scored over all their documents together.
     pools_documents = True
-    llemma_temperature = 0.6
 
     def extract(self, completion: str) -> str | None:
         """The answer that a completion states."""
@@ -78,31 +68,10 @@ class VotingTask(ReasoningTask[VotingOptionsT]):
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
         self._engine: Engine | None = None
-        self.config.repeats = self.options.majority_voting or self.config.repeats
-        if self.config.repeats > 1:
-            self.config.generation_kwargs = self._sampling(self.config.generation_kwargs)
         self.responds_itself = self.options.stop_early and self.config.repeats > 1
-
-    def _sampling(self, from_yaml: dict[str, Any]) -> dict[str, Any]:
-        """The harness lays `--gen_kwargs` over these."""
-        kwargs = {"temperature": self.llemma_temperature, "top_p": LLEMMA_TOP_P} | from_yaml
-        if self.options.sampling_temperature is not None:
-            kwargs |= {"temperature": self.options.sampling_temperature, "do_sample": True}
-        if self.options.top_p is not None:
-            kwargs["top_p"] = self.options.top_p
-        return kwargs
-
-    def check_settings(self, settings: Settings) -> None:
-        if self.config.repeats > 1 and (settings.greedy or settings.top_k == 1):
-            raise UserError(
-                f"{self.name}: a vote of {self.config.repeats} greedy samples would be one answer "
-                f"{self.config.repeats} times. Sample with a temperature above 0, without "
-                "do_sample=False or top_k=1, or set majority_voting to 1."
-            )
 
     def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
         self._engine = engine
-        self.check_settings(Settings.from_kwargs(self.config.generation_kwargs))
         if self.responds_itself:
             # Stopping early reads answers during generation, also under --predict_only.
             self.check_ready()
