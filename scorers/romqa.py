@@ -1,7 +1,10 @@
 """RoMQA's set metrics, and reading a list of answers from a model's text."""
 
+import math
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import compress
+from statistics import fmean
 from typing import NamedTuple
 
 from lm_eval_reasoning.scorers.qa import harmonic_mean
@@ -9,6 +12,7 @@ from lm_eval_reasoning.scorers.qa import harmonic_mean
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+", re.MULTILINE)
 # After a short word, as in "Jr." or "F.C.", the full stop is part of the label.
 _FULL_STOP = re.compile(r"(?<=\w{4})\.$")
+_DEPTHS = (1, 10, 100, None)
 
 
 class SetScores(NamedTuple):
@@ -16,6 +20,14 @@ class SetScores(NamedTuple):
     recall: float
     precision: float
     acc: float
+
+
+class Question(NamedTuple):
+    id: str
+    cluster: Hashable
+    answers: Collection[str]
+    # The answers that are among its candidates. None if it has no candidates.
+    candidate_answers: Collection[str] | None
 
 
 def read_answers(text: str) -> list[str]:
@@ -46,3 +58,55 @@ def cluster_minima(values: Iterable[float], clusters: Iterable[Hashable]) -> lis
     for value, cluster in zip(values, clusters, strict=True):
         minima[cluster] = min(value, minima.get(cluster, value))
     return list(minima.values())
+
+
+def answers_among(labels: Iterable[str], is_answer: Iterable[bool]) -> list[str]:
+    """A label that several candidates share is an answer if any of them is."""
+    return list(dict.fromkeys(compress(labels, is_answer)))
+
+
+def accepted_candidates(labels: Sequence[str], margins: Sequence[float]) -> list[str]:
+    """The labels for which yes beats no, by the largest margin first.
+
+    Equal margins go by label, since the order of a file may give away the answers.
+    """
+    if any(map(math.isnan, margins)):
+        raise ValueError("the model gave a candidate a score that is not a number")
+    ranked = sorted((-margin, label) for label, margin in zip(labels, margins, strict=True))
+    return list(dict.fromkeys(label for negated, label in ranked if negated < 0))
+
+
+def candidate_scores(predicted: Iterable[str], gold: Collection[str]) -> dict[str, float]:
+    """The scores that enter the official means. With no gold label, that is only `acc`."""
+    scores = set_scores(predicted, gold)
+    return scores._asdict() if any(gold) else {"acc": scores.acc}
+
+
+def official_scores(
+    questions: Iterable[Question], predictions: Mapping[str, Sequence[str]]
+) -> dict[str, float]:
+    """The official evaluator's 40 values. One that the questions leave undefined is left out."""
+    answerable = [question for question in questions if question.answers]
+    predicted = [predictions[question.id] for question in answerable]
+    clusters = [question.cluster for question in answerable]
+    among = [q.candidate_answers for q in answerable if q.candidate_answers is not None]
+    values = _block(predicted, among, clusters, None) if len(among) == len(answerable) else {}
+    for k in _DEPTHS:
+        block = _block(predicted, [question.answers for question in answerable], clusters, k)
+        values |= {f"complete_{name}_@k{k}": value for name, value in block.items()}
+    return values
+
+
+def _block(
+    predicted: Sequence[Sequence[str]],
+    golds: Sequence[Collection[str]],
+    clusters: Sequence[Hashable],
+    k: int | None,
+) -> dict[str, float]:
+    rows = [set_scores(own, gold, k) for own, gold in zip(predicted, golds, strict=True)]
+    means, minima = {}, {}
+    for name, values in zip(SetScores._fields, zip(*rows, strict=True), strict=False):
+        if counted := values if name == "acc" else list(compress(values, map(any, golds))):
+            means[name] = fmean(counted)
+        minima[f"cluster_min_{name}"] = fmean(cluster_minima(values, clusters))
+    return means | minima

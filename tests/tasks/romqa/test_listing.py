@@ -64,7 +64,7 @@ def test_shots_come_from_the_training_split(shared, evaluate, scripted):
 def test_the_archive_is_unpacked_and_its_hash_recorded(tmp_path, monkeypatch):
     archive = tmp_path / romqa.ARCHIVE.path
     archive.parent.mkdir(parents=True)
-    rows = (sources.SAMPLES / "romqa_open.jsonl").read_bytes()
+    rows = (sources.SAMPLES / "romqa_dev.jsonl").read_bytes()
     with zipfile.ZipFile(archive, "w") as zipped:
         zipped.writestr("data/open/top_20.dev.json.bz2", bz2.compress(rows))
     monkeypatch.setenv(sources.DATA_VARIABLE, str(tmp_path))
@@ -85,3 +85,38 @@ def test_a_lost_archive_points_to_the_other_ways(monkeypatch):
     monkeypatch.setattr(sources.pooch, "retrieve", unreachable)
     with pytest.raises(UserError, match=r"(?s)romqa_data\.zip from https.*romqa_dir.*data=sample"):
         load_tasks(["romqa_open"], {})
+
+
+def test_the_default_prompt(evaluate, scripted):
+    model = scripted(lambda _: "")
+    evaluate(model, "romqa_open", {"data": "sample"}, limit=1)
+    assert model.seen[0][0] == (
+        "Evidence: Spain borders France and Portugal. Belgium borders France and Germany. "
+        "Switzerland borders France, Germany and Italy. Poland borders Germany. Switzerland has no "
+        "coast.\nList every answer to the question, separated by semicolons.\n"
+        "Question: Which of these countries border France?\nAnswers:"
+    )
+
+
+def test_a_query_with_no_evidence_is_never_its_own_example(evaluate, scripted):
+    options = {"split": "train", "with_evidence": False, "question_form": "constraints"}
+    model = scripted(lambda _: "")
+    evaluate(model, "romqa_open", {"data": "sample"} | options, num_fewshot=5)
+    assert "what instance of bird but not capable of flight?" in {asked(p) for p, _ in model.seen}
+    for prompt, settings in model.seen:
+        assert prompt.count(f"Question: {asked(prompt)}") == 1
+        assert "Evidence" not in prompt
+        assert "\nList every answer" in settings["until"]
+
+
+def test_a_model_that_writes_its_training_targets_is_right(evaluate, scripted):
+    options = {"data": "sample", "split": "train", "baseline_inputs": True}
+    task = load_tasks(["romqa_open"], options)["romqa_open"]
+    targets = {
+        evidence.fill(template, evidence.in_file_order): target
+        for doc in task.eval_docs
+        for template, evidence, target in task.training_examples(doc)
+    }
+    assert "Washington, D.C.;" in targets.values()
+    row = evaluate(scripted(targets.get), "romqa_open", options)["results"]["romqa_open"]
+    assert row["cluster_min_f1,none"] == 1

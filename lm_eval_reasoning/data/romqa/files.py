@@ -1,13 +1,15 @@
-"""RoMQA (Zhong, Shi, Yih and Zettlemoyer, 2022): its archive, its folder and its records."""
+"""RoMQA's archive, and the names of the files in it."""
 
 import shutil
 import zipfile
 from pathlib import Path, PurePosixPath
+from typing import Literal, TypeAlias
 
-from lm_eval_reasoning.data.rows import Row, Text
 from lm_eval_reasoning.data.sources import Source
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import atomic_path
+
+Setting: TypeAlias = Literal["open", "closed", "gold"]
 
 # The only published copy. It has been reported gone, and we could not obtain its checksum.
 ARCHIVE = Source(
@@ -21,21 +23,9 @@ ARCHIVE = Source(
 )
 
 
-class Entity(Row):
-    text: str
-
-
-class OpenRecord(Row):
-    id: Text
-    cluster_id: Text
-    question: Text
-    complete_answer: list[Entity]
-    # Retrieved sentences, best first.
-    dpr: list[str]
-
-
-def file_name(setting: str, split: str) -> str:
-    return f"{setting}/top_20.{split}.json.bz2"
+def file_name(setting: Setting, split: str) -> str:
+    depth = "" if setting == "gold" else "top_20."
+    return f"{setting}/{depth}{split}{'.noanswer' if split == 'test' else ''}.json.bz2"
 
 
 def find_in_folder(folder: Path, name: str) -> Path:
