@@ -1,6 +1,7 @@
 """Loading the model that a wrapper reads with."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,13 @@ from lm_eval_reasoning.engines.store import Store
 from lm_eval_reasoning.errors import UserError, did_you_mean
 
 DEFAULT_BACKEND = "hf-fast"
+# The command line hands these to every model.
+_HARNESS_ARGUMENTS = {"batch_size", "max_batch_size", "seed"}
+
+
+def refuse_unknown(name: str, arguments: Iterable[str]) -> None:
+    if unknown := {*arguments} - _HARNESS_ARGUMENTS:
+        raise UserError(f"{name} takes no argument '{min(unknown)}'. Remove it from --model_args.")
 
 
 def open_store(store: str | Path | None) -> Path | None:

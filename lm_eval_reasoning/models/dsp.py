@@ -17,6 +17,7 @@ from lm_eval_reasoning.models.backends import (
     DEFAULT_BACKEND,
     check_backend,
     load_engine,
+    refuse_unknown,
     side_device,
 )
 from lm_eval_reasoning.models.dsp_prompts import HOPS, STOPS, Completion, Stage, answer_stage
@@ -63,7 +64,7 @@ class Dsp(system.System):
     ) -> None:
         if type(hop_temperature) not in (int, float) or hop_temperature < 0:
             raise UserError(f"hop_temperature={hop_temperature} must be a number, 0 or more.")
-        system.refuse_unknown(self.name, reader_arguments.keys() & {"index"})
+        refuse_unknown(self.name, reader_arguments.keys() & {"index"})
         self.depth = Depth(k)
         self._hop_settings = Settings(_RATIONALE_TOKENS, STOPS, float(hop_temperature))
         self.about = {"retriever": retriever, "hop_temperature": hop_temperature}

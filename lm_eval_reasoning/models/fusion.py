@@ -12,7 +12,7 @@ from lm_eval_reasoning.engines.hf.engine import SharingHFLM
 from lm_eval_reasoning.engines.hf.fusion import FusionEngine, fused_prompt
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import open_store, side_device
+from lm_eval_reasoning.models.backends import open_store, refuse_unknown, side_device
 from lm_eval_reasoning.retrieval.depth import Depth
 from lm_eval_reasoning.retrieval.loading import load_retriever
 
@@ -81,7 +81,7 @@ class FusionSystem(system.System):
         store: str | None = None,
         **others: Any,
     ) -> None:
-        system.refuse_unknown(self.name, others)
+        refuse_unknown(self.name, others)
         if not pretrained:
             raise UserError("Name the checkpoint or any T5, as in pretrained=google/flan-t5-base.")
         self.depth, precision, path = Depth(k), system.float_type(dtype), open_store(store)

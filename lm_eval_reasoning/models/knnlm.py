@@ -16,7 +16,7 @@ from lm_eval_reasoning.engines.hf.neighbours import NeighbourEngine, Search
 from lm_eval_reasoning.engines.types import Job, Score
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import side_device
+from lm_eval_reasoning.models.backends import refuse_unknown, side_device
 from lm_eval_reasoning.models.fairseq_lm import load_fairseq
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.depth import Depth
@@ -46,12 +46,12 @@ class KnnLm(system.System):
             raise UserError(f"lambda={weight} must be a number from 0 to 1.")
         if not pretrained:
             raise UserError("Name a causal model or the fairseq checkpoint, as in pretrained=gpt2.")
-        system.refuse_unknown(self.name, others.keys() & _WRAPPER_ARGUMENTS)
+        refuse_unknown(self.name, others.keys() & _WRAPPER_ARGUMENTS)
         self.depth, self.about = Depth(k), {"lambda": weight}
         rows, device = system.batch_rows(others), side_device(device)
         if isinstance(pretrained, str) and (path := Path(pretrained).expanduser()).is_file():
             window = others.pop("max_length", None)
-            system.refuse_unknown(self.name, others)
+            refuse_unknown(self.name, others)
             precision = system.float_type(dtype)
             words = Path(dictionary).expanduser() if dictionary else path.with_name("dict.txt")
             model, tokenizer = load_fairseq(path, words)

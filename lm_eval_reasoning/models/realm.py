@@ -20,7 +20,7 @@ from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
 from lm_eval_reasoning.engines.text import TextEngine
 from lm_eval_reasoning.engines.types import Score
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import side_device
+from lm_eval_reasoning.models.backends import refuse_unknown, side_device
 from lm_eval_reasoning.models.realm_network import load_masked_lm, load_open_qa
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.dense import DenseRetriever
@@ -69,7 +69,7 @@ class Realm(system.System):
         device: str | None = None,
         **others: Any,
     ) -> None:
-        system.refuse_unknown(self.name, others)
+        refuse_unknown(self.name, others)
         self.depth, device = Depth(k), side_device(device)
         self.about = {"retriever": pretrained, "masked_lm": masked_lm}
         encoder, self._reader = load_open_qa(pretrained, device)

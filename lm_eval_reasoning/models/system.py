@@ -1,6 +1,6 @@
 """The base of the systems that build their own inputs from a request's evidence."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, get_args
 
@@ -17,8 +17,6 @@ from lm_eval_reasoning.retrieval.depth import Depth
 
 # REALM and kNN-LM can only copy from a fact, so the paper ends each with both possible answers.
 _YES_NO_ENDING = " yes / no ."
-# The command line hands these to every model.
-_HARNESS_ARGUMENTS = {"batch_size", "max_batch_size", "seed"}
 
 
 class System(Reader):
@@ -122,11 +120,6 @@ def log_evidence(request: Request, retrieved: Sequence[Passage], read: Sequence[
         passages=list(read),
         shortened=list(read) != [passage.text for passage in retrieved],
     )
-
-
-def refuse_unknown(name: str, arguments: Iterable[str]) -> None:
-    if unknown := {*arguments} - _HARNESS_ARGUMENTS:
-        raise UserError(f"{name} takes no argument '{min(unknown)}'. Remove it from --model_args.")
 
 
 def batch_rows(arguments: Mapping[str, Any]) -> int | None:

@@ -49,13 +49,14 @@ def score_batch(task: Task, batch: Batch) -> Scored:
         record.verdict = verdict or Verdict()
     if new := [record for record, known in zip(records, batch.known, strict=True) if not known]:
         task.judge(new)
-    log = "".join(json.dumps(_new_row(*pair)) + "\n" for pair in zip(rows, records, strict=True))
+    pairs = zip(rows, records, strict=True)
+    log = "".join(json.dumps(_new_row(task, *pair)) + "\n" for pair in pairs)
     # A vote's summary reads no samples, and they are nearly all of a large log.
     kept = map(_without_samples, records) if isinstance(task, VotingTask) else records
     return Scored(log.encode(), list(kept))
 
 
-def _new_row(row: dict[str, Any], record: Record) -> dict[str, Any]:
+def _new_row(task: Task, row: dict[str, Any], record: Record) -> dict[str, Any]:
     unchanged = {key: value for key, value in row.items() if key not in row["metrics"]}
     return unchanged | task.log_fields(record) | {"resps": row["resps"]}
 

@@ -1,0 +1,83 @@
+"""`classifier`: RoMQA's binary baseline, a sequence classifier that says yes or no."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from tqdm import tqdm
+from transformers import AutoConfig, AutoModelForSequenceClassification
+
+from lm_eval_reasoning.contracts.evidence import YES_OR_NO, Kind
+from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
+from lm_eval_reasoning.engines.hf.engine import TransformersEngine
+from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.reader import Reader
+from lm_eval_reasoning.engines.types import Score
+from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.models.backends import open_store
+
+
+class _ClassifierLM(HFLM):  # type: ignore[misc]
+    """The harness's loading, devices and processes, with classes in place of continuations."""
+
+    AUTO_MODEL_CLASS = AutoModelForSequenceClassification
+
+    def loglikelihood(
+        self, requests: Sequence[Instance], disable_tqdm: bool = False
+    ) -> list[Score]:
+        prompts = dict.fromkeys(request.args[0] for request in requests)
+        tokens = {prompt: self.tok_encode(prompt) for prompt in prompts}
+        batches = list(
+            length_batches(tokens, lambda p: len(tokens[p]), tokens_per_pass(self.device))
+        )
+        logprobs: dict[str, list[float]] = {}
+        with torch.inference_mode(), fast_cpu_kernels(self.model):
+            for batch in tqdm(batches, "Classifying", leave=False, disable=self.rank != 0):
+                ids, mask = padded(
+                    [tokens[p] for p in batch], self.tokenizer.pad_token_id, self.device
+                )
+                logits = self.model(input_ids=ids, attention_mask=mask).logits
+                logprobs.update(zip(batch, logits.float().log_softmax(-1).tolist(), strict=True))
+        scores = []
+        for prompt, option in (request.args for request in requests):
+            logprob = logprobs[prompt][YES_OR_NO.index(option)]
+            scores.append(Score(logprob, logprob == max(logprobs[prompt])))
+        return scores
+
+
+class Classifier(Reader):
+    def __init__(self, pretrained: str, store: str | None = None, **hf_arguments: Any) -> None:
+        path = open_store(store)
+        where = {
+            name: hf_arguments[name] for name in hf_arguments.keys() & {"revision", "subfolder"}
+        }
+        config = AutoConfig.from_pretrained(pretrained, **where)
+        has_head = any(a.endswith("SequenceClassification") for a in config.architectures or ())
+        # Without the check, transformers would add a head of random weights.
+        if not has_head or config.num_labels != len(YES_OR_NO):
+            raise UserError(
+                f"{pretrained} is no classifier with two classes, no and yes. Train one with "
+                "`lm-eval-reasoning train romqa-binary`, or use --model hf-fast."
+            )
+        hf_arguments.setdefault("device", "cuda:0")
+        # As a seq2seq model, its whole window is for the prompt.
+        lm = _ClassifierLM(pretrained, backend="seq2seq", **hf_arguments)
+        super().__init__(TransformersEngine(lm, path))
+
+    def check_task(self, name: str, kind: Kind | None) -> None:
+        if kind != "choose":
+            raise UserError(
+                f"classifier says yes or no, and cannot do {name}. Run it on romqa_closed or "
+                "romqa_gold."
+            )
+
+    def continuation(self, request: Request) -> str:
+        if request.option not in YES_OR_NO:
+            self.check_task(request.task_name, None)
+        return str(request.option)
+
+    def scored_tokens(self, context: str, continuation: str) -> int:
+        return 1
