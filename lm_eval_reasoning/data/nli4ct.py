@@ -12,7 +12,6 @@ from lm_eval_reasoning.data.rows import (
     JSON_START,
     Row,
     Text,
-    Texts,
     field_name,
     json_rows,
     read_rows,
@@ -81,10 +80,12 @@ class Statement(Row):
 
 
 class Report(Row):
-    intervention: Texts | None = None
-    eligibility: Texts | None = None
-    results: Texts | None = None
-    adverse_events: Texts | None = None
+    """Each section's lines. Some real ones are blank."""
+
+    intervention: list[str] | None = None
+    eligibility: list[str] | None = None
+    results: list[str] | None = None
+    adverse_events: list[str] | None = None
 
 
 def read_statements(path: Path) -> dict[str, Statement]:
