@@ -9,6 +9,7 @@ PATCHES = {
     "lm_eval.evaluator": "evaluator",
     "lm_eval.evaluator_utils": "aggregation",
     "lm_eval.filters": "registry",
+    "lm_eval.loggers.evaluation_tracker": "tracker",
     "lm_eval.models": "registry",
     "lm_eval.models.huggingface": "huggingface",
     "lm_eval.tasks.manager": "task_index",

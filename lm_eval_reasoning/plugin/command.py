@@ -32,23 +32,33 @@ def run_harness(flags: Namespace) -> None:
     if not patterns:
         raise UserError("Name the tasks to run, such as --tasks entailmentbank_qa.")
     manager = task_manager(patterns, config.metadata, config.include_path)
-    _check_model(config.model, config.model_args)
+    check_model_files(config.model, config.model_args)
+    check_model_names(config.model, config.model_args)
     store = None
     if config.output_path:
         output = Path(config.output_path)
         store = Store((output.parent if output.suffix == ".json" else output) / STORE_NAME).path
-    with using_task_manager(manager), run_with(store=store):
-        try:
-            flags.func(flags)
-        except TypeError as error:
-            # Models pass what they do not know down to their library, which is the one to object.
-            unexpected = re.search(r"unexpected keyword argument '(\w+)'", str(error))
-            if not unexpected or unexpected[1] not in config.model_args:
-                raise
-            raise UserError(
-                f"--model {config.model} takes no argument '{unexpected[1]}'. Remove it from "
-                "--model_args. Task options go in --metadata."
-            ) from None
+    with (
+        using_task_manager(manager),
+        run_with(store=store),
+        naming_unknown_arguments(config.model, config.model_args),
+    ):
+        flags.func(flags)
+
+
+@contextmanager
+def naming_unknown_arguments(model: str, arguments: dict[str, Any]) -> Iterator[None]:
+    """Models pass what they do not know down to their library, which is the one to object."""
+    try:
+        yield
+    except TypeError as error:
+        unexpected = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+        if not unexpected or unexpected[1] not in arguments:
+            raise
+        raise UserError(
+            f"--model {model} takes no argument '{unexpected[1]}'. Remove it from "
+            "--model_args. Task options go in --metadata."
+        ) from None
 
 
 def _read_config(flags: Namespace) -> Any:
@@ -62,23 +72,28 @@ def _read_config(flags: Namespace) -> Any:
         raise UserError(str(error)) from None
 
 
-def _check_model(name: str, arguments: dict[str, Any]) -> None:
+def check_model_names(name: str, arguments: dict[str, Any]) -> None:
+    """Mistakes in what was typed."""
     import lm_eval.models  # noqa: F401  (fills the registry)
     from lm_eval.api.registry import get_model, model_registry
 
     if name not in model_registry:
         raise UserError(f"There is no model '{name}'.{did_you_mean(name, model_registry.keys())}")
-    if name == "vllm" and not find_spec("vllm"):
-        raise MissingExtraError("--model vllm", "vllm")
     if (dtype := arguments.get("dtype")) and not re.fullmatch(_DTYPES, str(dtype)):
         raise UserError(f"dtype={dtype} is no type. Use float32, bfloat16, float16 or auto.")
+    needed = inspect.signature(get_model(name)).parameters.get("pretrained")
+    if needed and needed.default is needed.empty and "pretrained" not in arguments:
+        raise UserError(f"--model {name} needs a checkpoint: --model_args pretrained=NAME.")
+
+
+def check_model_files(name: str, arguments: dict[str, Any]) -> None:
+    """What this machine lacks."""
+    if name == "vllm" and not find_spec("vllm"):
+        raise MissingExtraError("--model vllm", "vllm")
     checkpoint = str(arguments.get("pretrained", ""))
     is_local = checkpoint.startswith(("/", "./", "../")) and "base_url" not in arguments
     if is_local and not Path(checkpoint).exists():
         raise UserError(f"pretrained={checkpoint} does not exist. Check the path.")
-    needed = inspect.signature(get_model(name)).parameters.get("pretrained")
-    if needed and needed.default is needed.empty and "pretrained" not in arguments:
-        raise UserError(f"--model {name} needs a checkpoint: --model_args pretrained=NAME.")
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def task_manager(
 
     paths = include_paths(include_path)
     manager = TaskManager(include_path=paths, include_defaults=False, metadata=metadata)
-    names = [pattern for pattern in patterns if not _is_path(pattern)]
+    names = [pattern for pattern in patterns if not is_path(pattern)]
     if len(names) == len(patterns) and all(_is_served(name, manager) for name in names):
         return manager
     manager = TaskManager(include_path=include_path, metadata=metadata)
@@ -57,7 +57,7 @@ def task_manager(
     return manager
 
 
-def _is_path(pattern: str) -> bool:
+def is_path(pattern: str) -> bool:
     return pattern.endswith(".yaml") or "/" in pattern
 
 

@@ -1,5 +1,6 @@
 """Which of the named tasks are ours, read from the index without building any."""
 
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -42,13 +43,15 @@ def task_class(config: dict[str, Any]) -> Any:
         raise UserError(f"{config['task']}: its `class` cannot be loaded: {error}.") from None
 
 
-def without_repeats(specs: list[Any], index: dict[str, Any]) -> list[Any]:
-    """Name each of our tasks once. A wildcard matches a group and its members alike."""
+def without_repeats(
+    specs: list[Any], index: dict[str, Any], among: Callable[[Any], bool] = is_ours
+) -> list[Any]:
+    """Name each of these tasks once. A wildcard matches a group and its members alike."""
     expanded: list[Any] = []
     for spec in specs:
         tasks = leaves(spec, index)
         is_tag = isinstance(spec, str) and spec in index and not index[spec].cfg
-        expanded += tasks if is_tag and all(map(is_ours, tasks.values())) else [spec]
+        expanded += tasks if is_tag and all(map(among, tasks.values())) else [spec]
     covered: set[str] = set()
     kept = set()
     members = [leaves(spec, index) for spec in expanded]
@@ -57,7 +60,7 @@ def without_repeats(specs: list[Any], index: dict[str, Any]) -> list[Any]:
         range(len(expanded)), key=lambda i: (-len(members[i]), str(expanded[i]) in members[i])
     ):
         tasks = members[place]
-        if not (tasks.keys() <= covered and all(map(is_ours, tasks.values()))):
+        if not (tasks.keys() <= covered and all(map(among, tasks.values()))):
             kept.add(place)
             covered |= tasks.keys()
     return [spec for place, spec in enumerate(expanded) if place in kept]

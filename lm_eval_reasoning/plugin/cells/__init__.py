@@ -1,0 +1,1 @@
+"""A grid's cells in the harness: what a worker process of `batch` does."""

@@ -1,0 +1,150 @@
+"""Workers on a Ray cluster."""
+
+import logging
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterable
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+from lm_eval_reasoning.errors import MissingExtraError, UserError
+from lm_eval_reasoning.runs.grid.manifest import MANIFEST
+from lm_eval_reasoning.runs.grid.schedule import run_job
+from lm_eval_reasoning.runs.grid.spec import RaySettings
+from lm_eval_reasoning.runs.grid.work import Context, Job, Report
+from lm_eval_reasoning.runs.grid.worker import Reply, Worker
+
+# A thread that outlives the connection would otherwise start a cluster of its own.
+os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
+try:
+    import ray
+except ImportError:
+    raise MissingExtraError("--ray", "ray") from None
+
+logger = logging.getLogger(__name__)
+
+# A node keeps its own value of each, if it has one.
+_FORWARDED = ("ANTHROPIC_", "HF_TOKEN", "HF_HUB_OFFLINE", "LM_EVAL_", "LMEVAL_", "OPENAI_")
+
+
+def run_on_ray(
+    address: str, settings: RaySettings, jobs: list[Job], context: Context, report: Report
+) -> None:
+    if address == "local":
+        raise UserError("--ray joins a running cluster. To run on this machine, leave it out.")
+    try:
+        ray.init(address, logging_level=logging.WARNING)
+    except ConnectionError:
+        raise UserError(
+            f"No Ray cluster answers at '{address}'. Start one with `ray start --head`, or name "
+            "its head as --ray HOST:PORT."
+        ) from None
+    ended = threading.Event()
+
+    def run(job: Job) -> None:
+        needs = _needs(job)
+        run_job(
+            job,
+            lambda count: _Crew(count, needs, context, settings.retries, ended),
+            lambda cell, error: None if ended.is_set() else report(cell, error),
+            settings.shard_size,
+        )
+
+    try:
+        _in_threads(run, jobs, len(jobs))
+    finally:
+        ended.set()
+        ray.shutdown()
+
+
+def _needs(job: Job) -> dict[str, float]:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    settings, gpus, cpus = job.cells[0].settings, job.resources.gpus, job.resources.cpus or 1
+    if gpus is None:
+        is_served = "base_url" in settings.model_args or "completions" in settings.model
+        wants_one = settings.device != "cpu" and not is_served
+        gpus = int(wants_one and any(node.get("GPU") for node in nodes))
+    if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+        logger.warning("%s waits for a node with %g CPUs and %g GPUs.", job.name, cpus, gpus)
+    return {"num_cpus": cpus, "num_gpus": gpus}
+
+
+def _in_threads(work: Callable[[Any], Any], items: Iterable[Any], count: int) -> list[Any]:
+    # Unlike an executor's, these threads do not hold up an interrupted process.
+    with ThreadPool(count) as pool:
+        return pool.map(work, items, chunksize=1)
+
+
+class _Actor:
+    def start(self, context: Context, environment: dict[str, str]) -> None:
+        """Keys come as arguments, because Ray logs a runtime environment."""
+        for name, value in environment.items():
+            os.environ.setdefault(name, value)
+        is_shared = (context.output / MANIFEST).exists() and context.working_folder.exists()
+        self._worker = Worker(context) if is_shared else None
+
+    def call(self, step: str, *arguments: Any) -> Reply:
+        if self._worker is None:
+            return Reply(
+                error=f"The node {os.uname().nodename} does not see the output folder and the "
+                "working folder. Put both on a file system that all nodes share."
+            )
+        return self._worker.call(step, *arguments)
+
+
+class _Crew:
+    """Steps go only to workers that have a place, so none waits behind one that never gets it."""
+
+    def __init__(
+        self,
+        count: int,
+        needs: dict[str, float],
+        context: Context,
+        retries: int,
+        ended: threading.Event,
+    ) -> None:
+        self._count, self._context, self._retries, self._ended = count, context, retries, ended
+        self._kind = ray.remote(**needs)(_Actor)
+        self._free: queue.LifoQueue[Any] = queue.LifoQueue()
+        self._hired: list[Any] = []
+        for _ in range(count):
+            self._hire()
+
+    def call(self, step: str, *arguments: Any) -> Reply:
+        for _ in range(1 + self._retries):
+            actor = self._free.get()
+            try:
+                reply: Reply = ray.get(actor.call.remote(step, *arguments))
+            except ray.exceptions.RayError as error:
+                if self._ended.is_set():
+                    raise
+                logger.warning("A worker was lost (%s). Starting another.", type(error).__name__)
+                cause = str(error).strip().splitlines()[-1]
+                self._replace(actor)
+                continue
+            if reply.spent:
+                self._replace(actor)
+            else:
+                self._free.put(actor)
+            return reply
+        return Reply(error=f"Its worker was lost {1 + self._retries} times. Ray says: {cause}")
+
+    def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return _in_threads(work, items, self._count)
+
+    def close(self) -> None:
+        for actor in () if self._ended.is_set() else self._hired:
+            ray.kill(actor)
+
+    def _replace(self, actor: Any) -> None:
+        ray.kill(actor)
+        self._hire()
+
+    def _hire(self) -> None:
+        actor = self._kind.remote()
+        self._hired.append(actor)
+        environment = {k: v for k, v in os.environ.items() if k.startswith(_FORWARDED)}
+        started = actor.start.remote(self._context, environment)
+        # One that dies at once is offered too, so that the loss is counted.
+        started.future().add_done_callback(lambda _: self._free.put(actor))
