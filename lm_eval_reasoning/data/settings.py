@@ -1,8 +1,9 @@
 """Reading a YAML or JSON file of settings, such as a grid, a panel or a recipe."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -13,6 +14,15 @@ from lm_eval_reasoning.errors import UserError, did_you_mean
 MAX_CHARACTERS = 2**20
 # Counted with every alias written out, which a small file can make huge.
 MAX_VALUES = 100_000
+# In place of YAML 1.1's rules, which read `5e-5` as text, `4:00:00` as 14400 and `010` as 8.
+_PLAIN_VALUES = {
+    "null": r"~|null|Null|NULL|None|",
+    "bool": r"(?i:true|false|yes|no|on|off)",
+    "int": r"[-+]?(0|[1-9][0-9_]*)",
+    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
+    "merge": "<<",
+}
+_ALWAYS_TEXT = ("name", "revision")
 
 
 class Section(BaseModel):
@@ -44,10 +54,21 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
+        None: [
+            (f"tag:yaml.org,2002:{kind}", re.compile(rf"(?:{pattern})\Z"))
+            for kind, pattern in _PLAIN_VALUES.items()
+        ]
+    }
+
     def compose_mapping_node(self, anchor: Any) -> Any:
         """YAML would keep the last of two equal keys, in silence."""
         node, seen = super().compose_mapping_node(anchor), set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+        for key, value in (pair for pair in node.value if isinstance(pair[0], yaml.ScalarNode)):
+            if key.value.lower() in _ALWAYS_TEXT and value.tag.endswith(
+                (":int", ":float", ":bool")
+            ):
+                value.tag = "tag:yaml.org,2002:str"
             if key.value in seen:
                 raise yaml.MarkedYAMLError(
                     None, None, f"'{key.value}' is given twice", key.start_mark

@@ -12,6 +12,8 @@ from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
 from lm_eval_reasoning.retrieval.base import Retriever, Scores
 from lm_eval_reasoning.retrieval.encoders import Encoder, EncoderPair
 
+_REMEMBERED_TEXTS = 200_000
+
 
 def embed(encoder: Encoder, texts: Sequence[str], progress: str | None = None) -> Tensor:
     """A float32 vector for each text, on the CPU, computed in batches of like length."""
@@ -30,13 +32,16 @@ def embed(encoder: Encoder, texts: Sequence[str], progress: str | None = None) -
 
 
 class DenseRetriever(Retriever):
-    """Each distinct text is embedded once for as long as the retriever lives."""
+    """Each distinct text of a call is embedded once, and remembered while there is room."""
 
     def __init__(self, encoders: EncoderPair) -> None:
         self.encoders = encoders
         self._known: dict[Encoder, dict[str, Tensor]] = {encoders.query: {}, encoders.passage: {}}
 
     def scores(self, pools: Sequence[Evidence]) -> Iterator[Scores]:
+        for known in self._known.values():
+            if len(known) > _REMEMBERED_TEXTS:
+                known.clear()
         queries = self._vectors(self.encoders.query, (pool.query for pool in pools), "queries")
         candidates = (text for pool in pools for text in pool.candidates)
         passages = self._vectors(self.encoders.passage, candidates, "passages")

@@ -78,6 +78,10 @@ class _Nli4ct(ReasoningTask[TrialOptionsT]):
             statements = nli4ct.archived_statements(self.public_file(nli4ct.ARCHIVE), split)
         return self._docs(statements, self._reports_source())
 
+    @property
+    def needs_sample_log(self) -> bool:
+        return not any(doc["label"] for doc in self.eval_docs)
+
     def exemplars(self) -> list[Doc] | None:
         if self.options.data == "sample" or self.options.split == "train":
             return None

@@ -1,5 +1,6 @@
 """Faster CPU kernels for the same float32 arithmetic."""
 
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,10 @@ from torch import Tensor, nn
 
 # Below this many rows the BLAS is up to twice as fast with the weights as its left operand.
 _FEW_ROWS = 96
+# oneDNN and torch's wrapper of it each keep 1,024 compiled kernels, one for each number of rows, so
+# memory would creep up by 150 MB over a long run. A pass needs a handful.
+for _cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache_size, "128")
 
 
 @contextmanager
