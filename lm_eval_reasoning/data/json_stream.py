@@ -1,21 +1,25 @@
 """Reading the items of a JSON file that is too large for memory."""
 
 import codecs
+import gzip
+import os
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
 import ijson
+import indexed_bzip2
 from tqdm import tqdm
 
-from lm_eval_reasoning.data.rows import OPENERS
 from lm_eval_reasoning.errors import UserError
 
 MAX_ITEM_BYTES = 2**28
 MAX_NESTING = 1000
 _CHUNK_BYTES = 2**16
+_MAX_THREADS = 16
 # Turns each bracket into its step in depth, as a signed byte.
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
@@ -65,17 +69,30 @@ def json_items(file: IO[bytes], name: str) -> Iterator[Any]:
         raise UserError(
             f"{name} is not valid JSON in UTF-8: {lines[0].rstrip('.')}.{near}"
         ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"Cannot read {name}: {error}.") from None
+
+
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """A file that may end in .bz2 or .gz. An error in the block is taken for one in the file."""
+    try:
+        with _OPENERS.get(path.suffix.lower(), Path.open)(path, "rb") as file:
+            yield file
+    except UserError:
+        raise
+    except (OSError, EOFError, RuntimeError, ValueError, zlib.error) as error:
+        raise UserError(f"Cannot read {path}, which may be cut off or damaged: {error}") from None
+
+
+def _open_bz2(path: Path, _mode: str) -> Any:
+    """Several times as fast as Python's own reader, and parallel."""
+    return indexed_bzip2.open(str(path), parallelization=min(os.cpu_count() or 1, _MAX_THREADS))
+
+
+_OPENERS: dict[str, Any] = {".bz2": _open_bz2, ".gz": gzip.open}
 
 
 def file_items(path: Path) -> Iterator[Any]:
-    """The items of a file, which may end in .bz2 or .gz. A long read shows its progress."""
-    bar = tqdm(
-        desc=f"Reading {path.name}", total=path.stat().st_size, unit="B", unit_scale=True, delay=2
-    )
-    with bar, path.open("rb") as raw:
-        opener = OPENERS.get(path.suffix.lower())
-        for item in json_items(opener(raw) if opener else raw, str(path)):
-            bar.update(raw.tell() - bar.n)
-            yield item
+    """A long read shows its progress."""
+    with open_unpacked(path) as file:
+        items = json_items(file, str(path))
+        yield from tqdm(items, desc=f"Reading {path.name}", unit=" rows", delay=2)

@@ -52,6 +52,7 @@ class CandidateTask(Romqa[CandidateOptions]):
         "natural": ("{{candidate}} ; {{question}}", " ; "),
         "constraints": ("is {{candidate}} the {{query}}?", " "),
     }
+    request_kind = "choose"
     responds_itself = True
     # How many of its sentences a few-shot example shows. None stands for all.
     shot_sentences: ClassVar[int | None] = None

@@ -1,0 +1,112 @@
+import json
+
+import pytest
+from lm_eval.loggers import EvaluationTracker
+
+from lm_eval_reasoning.cli import main
+from lm_eval_reasoning.data.sources import SAMPLES
+
+SAMPLE = {"data": "sample"}
+
+
+@pytest.fixture
+def run(evaluate, scripted, tmp_path):
+    """Saves a run in tmp_path, as the harness does, and returns its table."""
+
+    def logprob(prompt, option):
+        return -1.0 - (len(prompt) + len(option)) % 2
+
+    def save(tasks, metadata=SAMPLE, logprob=logprob, **settings):
+        tracker = EvaluationTracker(output_path=str(tmp_path))
+        model = scripted(lambda _: "Iron; Mars; Washington, D.C.", logprob)
+        results = evaluate(model, tasks, metadata, evaluation_tracker=tracker, **settings)
+        samples = results.pop("samples")
+        tracker.save_results_aggregated(results, samples)
+        for task, rows in samples.items():
+            tracker.save_results_samples(task, rows)
+        return results["results"]
+
+    return save
+
+
+def written(folder, task):
+    (path,) = folder.rglob(f"submission_{task}.json")
+    return path
+
+
+def test_the_test_split_gives_a_file_for_each_setting(run, tmp_path):
+    run(["romqa", "strategyqa_qa"], SAMPLE | {"romqa": {"split": "test"}})
+    main(["submission", str(tmp_path)])
+    assert len(list(tmp_path.rglob("submission_*"))) == 3
+    assert json.loads(written(tmp_path, "romqa_open").read_text()) == {
+        key: ["Iron", "Mars", "Washington, D.C."] for key in ("13", "14", "15")
+    }
+
+
+def test_a_romqa_submission_scores_what_its_run_did(run, tmp_path, capsys):
+    row = run("romqa_closed")["romqa_closed"]
+    (log,) = tmp_path.rglob("samples_*")
+    target = tmp_path / "mine.json"
+    main(["submission", str(log.rename(tmp_path / "log.jsonl")), "--output_path", str(target)])
+    capsys.readouterr()
+    main(["score", "romqa", f"--data={SAMPLES / 'romqa_dev.jsonl'}", f"--predictions={target}"])
+    scores = json.loads(capsys.readouterr().out)
+    assert 0 < scores["f1"] < 1
+    assert (scores["f1"], scores["cluster_min_f1"]) == pytest.approx(
+        (row["f1,none"], row["cluster_min_f1,none"])
+    )
+
+
+def test_an_nli4ct_submission_scores_what_its_run_did(run, shared_data, tmp_path, capsys):
+    row = run("nli4ct_dev", {})["nli4ct_dev"]
+    main(["submission", str(next(tmp_path.rglob("results_*")))])
+    practice = shared_data / "ai-systems/Task-2-SemEval-2024/gold_practice_test.json"
+    dev = {k: v for k, v in json.loads(practice.read_text()).items() if "Causal_type" not in v}
+    (tmp_path / "dev.json").write_text(json.dumps(dev))
+    capsys.readouterr()
+    files = f"--data={tmp_path / 'dev.json'}", f"--predictions={written(tmp_path, 'nli4ct_dev')}"
+    main(["score", "nli4ct", *files])
+    scores = json.loads(capsys.readouterr().out)
+    assert 0 < scores["Control_F1"] < 1
+    assert (scores["Control_F1"], scores["Control_Recall"]) == pytest.approx(
+        (row["f1,none"], row["recall,none"])
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"limit": 4}, "covers 4 of the split's 6 rows"),
+        ({"predict_only": True}, "After --predict_only, run `lm-eval-reasoning rescore`"),
+        (
+            {"logprob": lambda prompt, _: float("nan") if "Is Spain" in prompt else -1},
+            'unscored rows: "1", "2", "3".',
+        ),
+    ],
+)
+def test_an_incomplete_run_is_refused(run, tmp_path, capsys, settings, message):
+    run("romqa_gold", **settings)
+    main(["submission", str(tmp_path)])
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.rglob("submission_*"))
+
+
+def test_rescoring_gives_a_run_that_only_predicted_its_submission(run, tmp_path):
+    run(
+        "romqa_gold", predict_only=True, logprob=lambda p, o: -1 - (("Is Mars" in p) == ("no" in o))
+    )
+    main(["rescore", str(tmp_path), "--workers", "1"])
+    main(["submission", str(next(tmp_path.rglob("rescored")))])
+    entries = json.loads(written(tmp_path, "romqa_gold").read_text())
+    assert list(entries.values()) == [[]] * 3 + [["Mars"]] * 3
+
+
+def test_two_runs_or_a_cut_log_are_refused(run, tmp_path, capsys):
+    run("romqa_open")
+    run("romqa_open")
+    main(["submission", str(tmp_path)])
+    assert "several runs of romqa_open" in capsys.readouterr().err
+    log = next(tmp_path.rglob("samples_*"))
+    log.write_bytes(log.read_bytes()[:-50])
+    main(["submission", str(log)])
+    assert "line 6 is no row" in capsys.readouterr().err
