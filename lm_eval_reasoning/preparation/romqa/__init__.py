@@ -1,0 +1,1 @@
+"""Building RoMQA's three settings from T-REx and a Wikidata dump."""
