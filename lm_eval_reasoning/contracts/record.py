@@ -1,5 +1,6 @@
 """One document's entry in the sample log. Scoring reads nothing else."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -7,7 +8,33 @@ from lm_eval_reasoning.errors import UserError
 
 LOG_FORMAT = 1
 
+# A debate's transcript in a request's trace, and each round's verdict in a verdict's details.
+DEBATE, ROUNDS = "debate", "rounds"
+# What a model had to leave out: the count in the results, and the flag in a request's trace.
+LOSSES = {
+    "shortened_evidence": "shortened",
+    "truncated_prompts": "truncated",
+    "shortened_replies": "shortened_replies",
+}
+
 Doc: TypeAlias = dict[str, Any]
+
+
+def at_round(metric: str, number: int) -> str:
+    return f"{metric}@round{number}"
+
+
+def split_round(name: str) -> tuple[str, int | None]:
+    """The metric, and the round of a debate after which it was taken."""
+    metric, mark, number = name.rpartition("@round")
+    return (metric, int(number)) if mark and number.isdecimal() else (name, None)
+
+
+def with_answers(trace: dict[str, Any], rounds: Sequence[Sequence[str | None]]) -> dict[str, Any]:
+    """A debate's trace, with what the task read from each reply."""
+    answers = (answer for answers in rounds for answer in answers)
+    entries = zip(trace[DEBATE], answers, strict=True)
+    return trace | {DEBATE: [entry | {"answer": answer} for entry, answer in entries]}
 
 
 class Exchange(NamedTuple):
@@ -39,6 +66,10 @@ class Record:
     def first_response(self) -> Any:
         return self.exchanges[0].responses[0]
 
+    @property
+    def is_debated(self) -> bool:
+        return any(DEBATE in exchange.trace for exchange in self.exchanges)
+
     def log_fields(self) -> dict[str, Any]:
         """The fields that we set on the harness's row for this document."""
         verdict = self.verdict
@@ -49,6 +80,9 @@ class Record:
             else trace | {"responses": responses}
             for trace, responses in self.exchanges
         ]
+        if self.is_debated and ROUNDS in verdict.details:
+            answers = [saved["details"]["answers"] for saved in verdict.details[ROUNDS]]
+            requests = [with_answers(requests[0], answers)]
         trace = {"format": LOG_FORMAT, "requests": requests, "details": verdict.details}
         return {
             "resps": [exchange.responses for exchange in self.exchanges],

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ class Run:
     # The generation store of every model that names none of its own.
     store: Path | None = None
     predict_only: bool = False
+    # The flag --gen_kwargs, which wins over every other source of generation settings.
+    gen_kwargs: dict[str, Any] = field(default_factory=dict)
 
 
 _current: ContextVar[Run | None] = ContextVar("run", default=None)

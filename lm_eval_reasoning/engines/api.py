@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import requests
 from lm_eval.api.model import LM
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 _NEUTRAL_EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
 # OpenAI's completions endpoint, and some other servers, allow no more than 5.
 _TOP_COUNTS = (MAX_TOP_LOGPROBS, 5)
+_SHORTEST_KEY = 4
 _LOGPROBS = Detail.TOKEN_LOGPROBS | Detail.TOP_LOGPROBS
 
 
@@ -38,6 +39,7 @@ class ApiEngine(Engine):
         self._is_chat = isinstance(lm, LocalChatCompletion)
         self.can_score = not self._is_chat
         self._sends_extensions = type(lm).__name__.startswith("Local")
+        self._has_answered = False
         # Credentials can stand in a URL, before the host or after the path.
         url = urlsplit(lm.base_url or "")
         self._address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
@@ -81,9 +83,13 @@ class ApiEngine(Engine):
     def _draw(self, draws: Sequence[Draw], details: Detail) -> Iterator[Finished]:
         if self._is_chat and any(isinstance(draw.job.prompt, str) for draw in draws):
             raise UserError("A chat API takes messages, not text. Add --apply_chat_template.")
-        # The first call goes alone, to learn what the server accepts.
-        yield [(draws[0], self._first_call(draws[0], details))]
-        waiting = iter(draws[1:])
+        waiting = iter(draws)
+        if not self._has_answered:
+            # The first call goes alone, to learn what the server accepts.
+            first = next(waiting)
+            sample = self._first_call(first, details)
+            self._has_answered = True
+            yield [(first, sample)]
         running: dict[Future[Sample], Draw] = {}
         failure: BaseException | None = None
         workers = max(1, self.lm._concurrent)
@@ -140,11 +146,11 @@ class ApiEngine(Engine):
             reraise=True,
         )
         try:
-            choice = retrying(self._post, payload)["choices"][0]
+            choice = retrying(self._post, payload)
             text = choice["message"]["content"] if self._is_chat else choice["text"]
         except requests.RequestException as error:
             raise self._failure(error) from None
-        except (LookupError, TypeError):
+        except (AttributeError, LookupError, TypeError):
             raise UserError(
                 f"{self._address} answered with no completion. Check that base_url is the "
                 f"{'chat/' * self._is_chat}completions endpoint."
@@ -178,7 +184,10 @@ class ApiEngine(Engine):
             timeout=self.lm.timeout,
         )
         response.raise_for_status()
-        return response.json()
+        choice = response.json()["choices"][0]
+        if choice.get("finish_reason") in ("abort", "error"):
+            raise _BrokenOffError
+        return choice
 
     def _failure(self, error: requests.RequestException) -> UserError:
         """A failed call ends the run, so that it is never scored as a wrong answer."""
@@ -188,11 +197,23 @@ class ApiEngine(Engine):
                 f"{self._address} gave no usable reply ({type(error).__name__}). {advice}"
             )
         if response.status_code in (400, 422):
-            return _RejectedError(f"{self._address} rejected the request: {response.text[:500]}")
+            reason = self._without_keys(response.text)[:500]
+            return _RejectedError(f"{self._address} rejected the request: {reason}")
         # The body is left out, since a server that refuses a key may quote it.
         if not _is_transient(error):
             advice = "Check base_url, the model's name and the API key."
         return UserError(f"{self._address} answered {response.status_code}. {advice}")
+
+    def _without_keys(self, text: str) -> str:
+        url = urlsplit(self.lm.base_url)
+        sent = [*self.lm.header.values(), url.password or "", *dict(parse_qsl(url.query)).values()]
+        for word in " ".join(map(str, sent)).split():
+            text = text.replace(word, "<hidden>") if len(word) >= _SHORTEST_KEY else text
+        return text
+
+
+class _BrokenOffError(requests.RequestException):  # type: ignore[misc]
+    """A server that fails or shuts down in mid-reply may still send the text so far."""
 
 
 class _RejectedError(UserError):

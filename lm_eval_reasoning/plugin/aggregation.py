@@ -1,9 +1,13 @@
 """Let our tasks, and groups of them, compute their own table rows."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import wraps
 from itertools import chain
 from typing import Any
+
+from lm_eval_reasoning.contracts.record import at_round, split_round
 
 
 def patch(evaluator_utils: Any) -> None:
@@ -18,6 +22,8 @@ def patch(evaluator_utils: Any) -> None:
 
     @wraps(stock_task)
     def aggregate(task: Any, raw_metrics: Any, *args: Any, **kwargs: Any) -> Any:
+        if hasattr(task, "is_debated"):
+            return _by_round(lambda raw: stock_task(task, raw, *args, **kwargs), raw_metrics)
         if not hasattr(task, "table_row"):
             return stock_task(task, raw_metrics, *args, **kwargs)
         (records,) = raw_metrics.values()
@@ -37,10 +43,52 @@ def patch(evaluator_utils: Any) -> None:
     evaluator_utils._process_results = process_results
 
 
+def add_counts(row: dict[str, Any], counts: Mapping[str, int]) -> None:
+    """Put those above 0 in a task's row of the results."""
+    for name, count in counts.items():
+        if count:
+            row |= {f"{name},none": count, f"{name}_stderr,none": "N/A"}
+
+
+def _by_round(aggregate: Any, raw_metrics: Any) -> Any:
+    """Each round of a debate under the metrics' plain names, by which the harness knows them."""
+    rounds: dict[int | None, dict[Any, Any]] = defaultdict(dict)
+    for (name, pipeline), values in raw_metrics.items():
+        metric, number = split_round(name)
+        rounds[number][metric, pipeline] = values
+    row, size = aggregate(rounds.pop(None, {}))
+    for number, raw in rounds.items():
+        own = dict(row) if number == len(rounds) else aggregate(raw)[0]
+        row |= {
+            f"{at_round(metric, number or 0)}{suffix},{pipeline}": own[
+                f"{metric}{suffix},{pipeline}"
+            ]
+            for metric, pipeline in raw
+            for suffix in ("", "_stderr")
+        }
+    return row, size
+
+
+def _add_rounds(group: Any, rows: dict[str, Any]) -> None:
+    """A group averages each round of the metrics that it lists."""
+    keys = {key for task in group.get_all_tasks() for key in rows.get(task.task_name, ())}
+    named = {split_round(key.partition(",")[0]) for key in keys}
+    by_round = [
+        replace(listed, metric=at_round(metric, number))
+        for listed in group.aggregate_metric_list or ()
+        for metric, number in sorted(pair for pair in named if pair[1])
+        if metric == listed.metric and number
+    ]
+    if by_round:
+        listed = [*group.aggregate_metric_list, *by_round]
+        rows[group.name] = replace(group, aggregate_metric_list=listed).aggregate(rows)
+
+
 def _completed(group: Any, rows: dict[str, Any], collected: dict[str, Any]) -> Any:
     """Fills in the group's row, and returns the group as the results are to show it."""
     from lm_eval.config.group import AggMetricConfig
 
+    _add_rounds(group, rows)
     tasks, row = group.get_all_tasks(), rows[group.name]
     ours = [task for task in tasks if hasattr(task, "table_row")]
     if any(task.options.data == "sample" for task in ours):

@@ -14,15 +14,16 @@ from unittest.mock import patch
 from more_itertools import longest_common_prefix
 
 from lm_eval_reasoning.contracts.evidence import SLOT, Prompt, prompt_text
+from lm_eval_reasoning.contracts.record import LOSSES
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.plugin.aggregation import add_counts
 
 logger = logging.getLogger(__name__)
 
 # The number of a question, between private-use characters.
 _MARK = re.compile("\ue001([0-9]+)\ue001")
 _SAMPLED_QUESTIONS = 50
-_COUNTS = {"shortened_evidence": "shortened", "truncated_prompts": "truncated"}
 
 
 class CorpusSlots(ExitStack):
@@ -52,10 +53,8 @@ class CorpusSlots(ExitStack):
             for row in results.get("samples", {}).get(name, ()):
                 if row["doc_id"] in logs:
                     row["retrieval"] = logs[row["doc_id"]]
-            for metric, flag in _COUNTS.items():
-                if count := sum(bool(log.get(flag)) for log in logs.values()):
-                    results["results"][name][f"{metric},none"] = count
-                    results["results"][name][f"{metric}_stderr,none"] = "N/A"
+            counts = {k: sum(bool(log.get(v)) for log in logs.values()) for k, v in LOSSES.items()}
+            add_counts(results["results"][name], counts)
 
 
 class _Slots:

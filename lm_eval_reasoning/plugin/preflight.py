@@ -1,11 +1,17 @@
 """Check options and load our tasks' data first. The harness does so after the model has loaded."""
 
+import inspect
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from lm_eval.api.registry import get_model
+
+from lm_eval_reasoning.contracts.run import current_run
+from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.plugin.selection import is_ours, leaves, task_class, without_repeats
+from lm_eval_reasoning.retrieval.depth import Depth
 from lm_eval_reasoning.tasks.options import scope_applies, unknown_option
 
 
@@ -14,8 +20,19 @@ def load_ours(specs: list[Any], manager: Any, model_arguments: Collection[str]) 
     index = manager.task_index
     specs = without_repeats(specs, index)
     configs = {name: cfg for spec in specs for name, cfg in leaves(spec, index).items()}
-    ours = {name: task_class(cfg) for name, cfg in configs.items() if is_ours(cfg)}
     metadata = {k: v for k, v in (manager.metadata or {}).items() if k not in model_arguments}
+    check_metadata(metadata, configs, index)
+    return [
+        manager._load_spec(spec) if all(map(is_ours, leaves(spec, index).values())) else spec
+        for spec in specs
+    ]
+
+
+def check_metadata(
+    metadata: Mapping[str, Any], configs: Mapping[str, Any], index: dict[str, Any]
+) -> None:
+    """The run's options against the configs of its tasks. No data is loaded."""
+    ours = {name: task_class(cfg) for name, cfg in configs.items() if is_ours(cfg)}
     _check_names(metadata, ours, index, others_may_read=len(ours) < len(configs))
     families = sorted({kind.family for kind in ours.values()})
     if metadata.get("data_file") and len(families) > 1:
@@ -23,10 +40,41 @@ def load_ours(specs: list[Any], manager: Any, model_arguments: Collection[str]) 
             f"data_file holds one family's rows, and this run has {' and '.join(families)}. "
             f"""Scope it: --metadata '{{"{families[0]}": {{"data_file": "PATH"}}}}'."""
         )
-    return [
-        manager._load_spec(spec) if all(map(is_ours, leaves(spec, index).values())) else spec
-        for spec in specs
-    ]
+
+
+def check_before_loading(tasks: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
+    """Our built tasks against the arguments of `simple_evaluate`."""
+    if arguments["limit"] is not None and arguments["limit"] <= 0:
+        raise UserError("--limit must be above 0: a number of documents, or a share below 1.")
+    for task in tasks.values():
+        size = len(task.eval_docs)
+        if any(not 0 <= n < size for n in (arguments["samples"] or {}).get(task.name, ())):
+            raise UserError(f"--samples for {task.name} must be numbers from 0 to {size - 1}.")
+        task.check_allowed(arguments["confirm_run_unsafe_code"])
+        if task.needs_sample_log and not (arguments["log_samples"] or arguments["predict_only"]):
+            raise UserError(
+                f"{task.name} has no labels here, so its result is the sample log. "
+                "Add --log_samples and --output_path."
+            )
+        if task.config.num_fewshot != 0:
+            task.load_exemplars(arguments["num_fewshot"] or 0)
+        if task.OUTPUT_TYPE == "generate_until":
+            task.set_config("generation_kwargs", current_run().gen_kwargs, update=True)
+            task.check_settings(Settings.from_kwargs(task.config.generation_kwargs))
+        evidence = (task.evidence(view) for doc in task.eval_docs for view in task.views(doc))
+        Depth.check_task(arguments["model_args"].get("k"), task.name, evidence)
+        if not arguments["predict_only"]:
+            task.check_ready()
+
+
+def check_spelling(model: str, model_args: Mapping[str, Any]) -> None:
+    """A wrapper hands unknown arguments to its back end, and an API back end ignores them."""
+    own = inspect.signature(get_model(model)).parameters
+    for name in model_args.keys() - own.keys():
+        if close := get_close_matches(name.lower(), own, n=1, cutoff=0.85):
+            raise UserError(
+                f"--model {model} takes no argument '{name}'. Did you mean '{close[0]}'?"
+            )
 
 
 def _check_names(

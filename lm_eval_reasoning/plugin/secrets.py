@@ -4,6 +4,8 @@ import re
 from typing import Any
 
 _HIDDEN = "<hidden>"
+# An API model's HTTP headers. Servers take keys under many names there.
+_HEADERS = "header"
 _SECRET_NAME = re.compile(
     r"(.*[_-])?(api[_-]?key|password|secret)|(auth_|hf_|access_|use_auth_)?token|authorization",
     re.IGNORECASE,
@@ -25,16 +27,24 @@ def _is_secret(name: Any, value: Any) -> bool:
     return bool(in_url or _SECRET_NAME.fullmatch(str(name)))
 
 
-def mask_in_place(arguments: dict[str, Any]) -> None:
+def mask_in_place(arguments: dict[str, Any], whole: bool = False) -> None:
     for name, value in arguments.items():
         if isinstance(value, dict):
-            mask_in_place(value)
-        elif _is_secret(name, value):
+            mask_in_place(value, whole=name == _HEADERS)
+        elif _is_secret(name, value) or (whole and isinstance(value, str)):
             arguments[name] = _Secret(value)
 
 
 def redacted(value: Any) -> Any:
     """A copy that is safe to save."""
+    if isinstance(value, list):
+        return list(map(redacted, value))
     if not isinstance(value, dict):
         return value
-    return {k: _HIDDEN if _is_secret(k, v) else redacted(v) for k, v in value.items()}
+    return {name: _safe(name, inner) for name, inner in value.items()}
+
+
+def _safe(name: Any, value: Any) -> Any:
+    if name == _HEADERS and isinstance(value, dict):
+        return dict.fromkeys(value, _HIDDEN)
+    return _HIDDEN if _is_secret(name, value) else redacted(value)

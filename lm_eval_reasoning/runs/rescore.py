@@ -72,7 +72,9 @@ def rescore(asked: Rescoring, index: Index, redacted: Callable[[Any], Any]) -> R
     check_option_names(asked.metadata, chosen)
     recipes = {task.name: _recipe(task, asked, index) for task in chosen}
     tasks = {name: recipe.build() for name, recipe in recipes.items()}
-    _check_ready(tasks, asked)
+    for built in tasks.values():
+        built.check_allowed(asked.confirm_run_unsafe_code)
+        built.check_ready()
 
     folder = asked.output_path or path.parent / DEFAULT_FOLDER
     time = datetime.now().isoformat(timespec="microseconds").replace(":", "-")
@@ -119,16 +121,6 @@ def _recipe(saved: SavedTask, asked: Rescoring, index: Index) -> Recipe:
     if (line := first(saved.lines(), None)) is None:
         raise UserError(f"The sample log of {saved.name} is empty. Leave it out with --tasks.")
     return recipe_for(saved, parse_line(line)[1].doc, asked.metadata, index)
-
-
-def _check_ready(tasks: Mapping[str, Task], asked: Rescoring) -> None:
-    for task in tasks.values():
-        if getattr(task, "UNSAFE_CODE", False) and not asked.confirm_run_unsafe_code:
-            raise UserError(
-                f"{task.name} runs programs that the model wrote, in a sandbox. To allow that, "
-                "add --confirm_run_unsafe_code. Or choose other tasks with --tasks."
-            )
-        task.check_ready()
 
 
 def _cores() -> int:

@@ -3,15 +3,17 @@
 import logging
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from lm_eval_reasoning.contracts.evidence import Evidence
-from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
+from lm_eval_reasoning.contracts.record import LOSSES, Doc, Record, Verdict, at_round, split_round
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.data.sources import SAMPLES, Source, fetch, file_hash
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.estimates import Estimate, mean_estimate
+from lm_eval_reasoning.tasks import rounds
 from lm_eval_reasoning.tasks.options import Options, OptionsT
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from lm_eval_reasoning.engines.types import Settings
 
 logger = logging.getLogger(__name__)
+
+_COUNTS = dict.fromkeys(["nothing_retrieved", "unscored", *LOSSES], False) | {"skipped_rows": None}
 
 
 class Benchmark(Generic[OptionsT]):
@@ -37,6 +41,11 @@ class Benchmark(Generic[OptionsT]):
     options: OptionsT
     # The SHA-256 of each file that was read, which is saved with the results.
     data_files: dict[str, dict[str, Any]]
+
+    @property
+    def needs_sample_log(self) -> bool:
+        """Whether the rows have no labels, so that a run without the log would leave nothing."""
+        return False
 
     def load_docs(self) -> list[Doc]:
         """The documents to evaluate, as JSON values."""
@@ -78,6 +87,32 @@ class Benchmark(Generic[OptionsT]):
     def score_batch(self, records: Sequence[Record]) -> list[Verdict]:
         """Override this in place of `score` where documents are faster to score together."""
         return [self.score(record) for record in records]
+
+    def ballot_of(self, reply: str, verdict: Verdict) -> str | None:
+        """What a reply votes for in a debate, given its verdict. It must not depend on the gold."""
+        return verdict.answer or None
+
+    def score_round(self, records: Sequence[Record]) -> list[Verdict]:
+        """Score one round of a debate, where a record's responses are the agents' replies.
+
+        Each verdict's details hold `answers`, one for each agent. Here each reply is scored alone
+        and the commonest answer's verdict stands. A task with a vote of its own overrides this.
+        """
+        replies = [record.exchanges[0].responses for record in records]
+        singles = [
+            rounds.with_responses(record, [reply])
+            for record, own in zip(records, replies, strict=True)
+            for reply in own
+        ]
+        scored = iter(self.score_batch(singles))
+        verdicts = []
+        for own in replies:
+            each = [next(scored) for _ in own]
+            answers = list(map(self.ballot_of, own, each))
+            won = each[rounds.spokesman(answers, rounds.SAME_WORDS)]
+            error = next((verdict.error for verdict in each if verdict.error), None)
+            verdicts.append(replace(won, details=won.details | {"answers": answers}, error=error))
+        return verdicts
 
     def cluster(self, doc: Doc) -> Hashable | None:
         """Documents that are not independent name a shared cluster, for the standard error."""
@@ -124,7 +159,8 @@ class Benchmark(Generic[OptionsT]):
     def judge(self, records: Sequence[Record]) -> None:
         """Give each record its verdict. A scorer's failure costs only the document it failed on."""
         try:
-            verdicts = self.score_batch(records)
+            is_debate = any(record.is_debated for record in records)
+            verdicts = self._score_debates(records) if is_debate else self.score_batch(records)
         except Exception as error:
             if len(records) > 1:
                 self.judge(records[: len(records) // 2])
@@ -135,15 +171,39 @@ class Benchmark(Generic[OptionsT]):
         for record, verdict in zip(records, verdicts, strict=True):
             record.verdict = verdict
 
+    def _score_debates(self, records: Sequence[Record]) -> list[Verdict]:
+        debates = [rounds.replies_by_round(record.exchanges[0].trace) for record in records]
+        by_round = [
+            self.score_round(list(map(rounds.with_responses, records, replies)))
+            for replies in zip(*debates, strict=True)
+        ]
+        return list(map(rounds.joined, zip(*by_round, strict=True)))
+
+    def direction(self, metric: str) -> bool | None:
+        """Whether the metric is better when higher."""
+        return (_COUNTS | self.directions).get(split_round(metric)[0], True)
+
     def report(self, records: Sequence[Record]) -> dict[str, Estimate]:
         """The task's metrics, and a count of whatever a reader of them must know about."""
         scored = sorted((r for r in records if r.verdict.error is None), key=lambda r: r.doc_id)
         traces = [exchange.trace for record in records for exchange in record.exchanges]
         counts = {
             "unscored": len(records) - len(scored),
-            "shortened_evidence": sum(bool(trace.get("shortened")) for trace in traces),
             "nothing_retrieved": sum(trace.get("retrieved") == [] for trace in traces),
-            "truncated_prompts": sum(bool(trace.get("truncated")) for trace in traces),
+            **{name: sum(bool(t.get(flag)) for t in traces) for name, flag in LOSSES.items()},
         }
-        metrics = self.summarize(scored) if scored else {}
+        if any(record.is_debated for record in scored):
+            metrics = self._summarize_debates(scored)
+        else:
+            metrics = self.summarize(scored) if scored else {}
         return metrics | {name: Estimate(count) for name, count in counts.items() if count}
+
+    def _summarize_debates(self, records: Sequence[Record]) -> dict[str, Estimate]:
+        summaries = list(map(self.summarize, rounds.apart(records)))
+        return summaries[-1] | {
+            at_round(metric, number): estimate
+            for number, summary in enumerate(summaries, 1)
+            for metric, estimate in summary.items()
+            # Counts of the data, such as skipped rows, are the same in every round.
+            if self.direction(metric) is not None or not isinstance(estimate.value, int)
+        }

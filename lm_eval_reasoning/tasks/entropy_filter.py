@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from lm_eval.api.filter import Filter
 from lm_eval.filters.selection import MajorityVoteFilter, TakeFirstFilter
 from lm_eval.utils import apply_template
 
@@ -14,6 +13,7 @@ from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.scorers.clustering import AnswerSet, cluster, members
 from lm_eval_reasoning.scorers.entropy import discrete_entropy
+from lm_eval_reasoning.tasks.filters import TaskFilter
 
 METRIC = "semantic_entropy"
 # A filter is given text alone, so the table names the form that needs no more.
@@ -28,7 +28,7 @@ class CommonestAnswer(str):
     clusters: Sequence[int] = ()
 
 
-class SemanticEntropyFilter(Filter):  # type: ignore[misc]
+class SemanticEntropyFilter(TaskFilter):
     def __init__(
         self,
         nli_model: str = nli.DEFAULT_NLI_MODEL,
@@ -41,6 +41,11 @@ class SemanticEntropyFilter(Filter):  # type: ignore[misc]
             raise UserError(f"The filter {METRIC} has no key '{key}'.{did_you_mean(key, _KEYS)}")
         nli.check_device(nli_device)
         self._nli, self._device, self._question = nli.load_nli(nli_model), nli_device, question
+
+    @classmethod
+    def prepare_task(cls, task: Any) -> None:
+        _check_task(task)
+        _add_metric(task)
 
     def apply(self, resps: Iterable[Sequence[str]], docs: Sequence[Doc]) -> list[CommonestAnswer]:
         sets = []
@@ -71,12 +76,7 @@ def semantic_entropy(answer: CommonestAnswer) -> float:
     return discrete_entropy(answer.clusters)
 
 
-def prepare_task(task: Any) -> None:
-    """Check a task that names the filter or the metric, before it generates, and add the metric.
-
-    Left to the harness, any metric of a task with several right answers is rounded to 0 or 1,
-    and is asked of every filter pipeline.
-    """
+def _check_task(task: Any) -> None:
     pipelines = [[make.func is SemanticEntropyFilter for make in p.filters] for p in task._filters]
     if METRIC in task._metric_fn_list and not any(steps and steps[-1] for steps in pipelines):
         raise UserError(
@@ -99,6 +99,10 @@ def prepare_task(task: Any) -> None:
                 if any(earlier.func in _PICKERS for earlier in pipeline.filters[:place]):
                     raise _too_late()
                 make().question_of(task.task_docs[0])
+
+
+def _add_metric(task: Any) -> None:
+    """The harness would ask it of every pipeline, and with several right answers round it."""
     if METRIC in task._metric_fn_list:
         del task._metric_fn_list[METRIC]
         task._aggregation_list[REPORTED_AS] = task._aggregation_list.pop(METRIC)

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,12 +15,14 @@ from lm_eval.utils import env as jinja
 from lm_eval.utils import warning_once
 
 from lm_eval_reasoning.contracts.evidence import SLOT, Evidence, Prompt, prompt_text
-from lm_eval_reasoning.contracts.record import Doc, Exchange, Record
+from lm_eval_reasoning.contracts.example import Example
+from lm_eval_reasoning.contracts.record import DEBATE, Doc, Exchange, Record
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.scorers.estimates import Estimate
 from lm_eval_reasoning.tasks.base import Benchmark
 from lm_eval_reasoning.tasks.options import OptionsT, read_options, unknown_option
+from lm_eval_reasoning.tasks.rounds import replies_by_round
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
@@ -29,9 +31,6 @@ logger = logging.getLogger(__name__)
 
 # The name under which a document's Record travels through the harness's metrics.
 RECORD = "record"
-_COUNTS = dict.fromkeys(
-    ["nothing_retrieved", "unscored", "shortened_evidence", "truncated_prompts"], False
-)
 # The class reads the data and scores it, so the harness would ignore these in silence.
 _REPLACED_KEYS = {
     "custom_dataset",
@@ -107,6 +106,21 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         # Filled in when requests are built, since most runs need no exemplars.
         return []
 
+    def check_allowed(self, confirm_run_unsafe_code: bool) -> None:
+        if getattr(self, "UNSAFE_CODE", False) and not confirm_run_unsafe_code:
+            raise UserError(
+                f"{self.name} runs programs that the model writes, in a sandbox. To allow that, "
+                "add --confirm_run_unsafe_code. Or choose other tasks with --tasks."
+            )
+
+    def enter_debate(self) -> None:
+        """Get ready to be debated, or raise UserError. Also runs before a model loads."""
+        if self.responds_itself or len(self.views(self.eval_docs[0])) > 1:
+            raise UserError(
+                f"{self.name} measures one model over several prompts or samples of a question, "
+                "so it cannot be debated. Run it with a plain model, such as hf-fast."
+            )
+
     def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
         if self.OUTPUT_TYPE != "generate_until" and not engine.can_score:
             raise UserError(
@@ -129,10 +143,14 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         # The harness's request cache ignores options, so it would serve another run's prompts.
         super().build_all_requests(**settings | {"cache_requests": False})
 
+    @cached_property
+    def _exemplar_pool(self) -> list[Doc] | None:
+        return self.exemplars()
+
     def load_exemplars(self, shots: int) -> None:
         if not shots:
             return
-        pool = self.exemplars()
+        pool = self._exemplar_pool
         available = len(self.eval_docs) - 1 if pool is None else len(pool)
         if not 0 <= shots <= available:
             raise UserError(
@@ -167,6 +185,16 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
             self._asked_view = asked = dict(view)
             prompts.append((view, super().fewshot_context(asked, num_fewshot, **settings)))
         return prompts
+
+    def prompts(self, doc: Doc, shots: int = 0) -> list[tuple[Doc, str]]:
+        """Each prompt that a model reads for the document, outside a run. The slot is left open."""
+        return self.fewshot_context(doc, shots)
+
+    def training_examples(self, doc: Doc) -> list[Example]:
+        return [
+            Example(template, self._placed_evidence(view, template), view["target"])
+            for view, template in self.prompts(doc)
+        ]
 
     def construct_requests(
         self, doc: Doc, ctx: list[tuple[Doc, Prompt]], **settings: Any
@@ -212,13 +240,7 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         records = []
         for doc_id, group in groupby(self.instances, key=lambda request: request.doc_id):
             requests = list(group)
-            # A rank with fewer requests is padded with its last one, which gains extra responses.
-            exchanges = [
-                Exchange(
-                    request.trace, [r for r in request.resps[: request.repeats] if r is not None]
-                )
-                for request in requests
-            ]
+            exchanges = [Exchange(request.trace, _responses(request)) for request in requests]
             records.append(Record(doc_id, requests[0].doc, exchanges))
             for request in requests:
                 request.filtered_resps["none"] = records[-1]
@@ -248,9 +270,15 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         if self.predict_only:
             return {"bypass,none": 999, "bypass_stderr,none": "N/A"}
         row: dict[str, Any] = {}
-        directions = _COUNTS | {"skipped_rows": None} | self.directions
         for metric, (value, stderr) in self.report(records).items():
             row[f"{metric},none"] = value
             row[f"{metric}_stderr,none"] = "N/A" if stderr is None else stderr
-            self._higher_is_better[metric] = directions.get(metric, True)
+            self._higher_is_better[metric] = self.direction(metric)
         return row
+
+
+def _responses(request: Request) -> list[Any]:
+    if DEBATE in request.trace:
+        return replies_by_round(request.trace)[-1]
+    # A rank with fewer requests is padded with its last one, which gains extra responses.
+    return [response for response in request.resps[: request.repeats] if response is not None]

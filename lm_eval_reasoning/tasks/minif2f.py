@@ -82,6 +82,13 @@ class Minif2f(VotingTask[ProofOptions], WithExemplars[ProofOptions]):
             _verdict([next(checked) for _ in record.exchanges[0].responses]) for record in records
         ]
 
+    def ballot_of(self, reply: str, verdict: Verdict) -> str | None:
+        """The verdict's answer is the accepted proof, and a vote on that would be pass@N."""
+        return reply.strip() or None
+
+    def score_round(self, records: Sequence[Record]) -> list[Verdict]:
+        return WithExemplars.score_round(self, records)
+
     def summarize(self, records: Sequence[Record]) -> dict[str, Estimate]:
         problems = [
             [isabelle.Verdict(**proof) for proof in record.verdict.details["proofs"]]

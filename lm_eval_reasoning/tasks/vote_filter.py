@@ -1,16 +1,20 @@
 """The filter `vote`, and a metric to go with it, for any YAML task."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from lm_eval.api.filter import Filter
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from lm_eval_reasoning.contracts.run import current_run
 from lm_eval_reasoning.data.rows import describe
+from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.math import equivalent, voting_rule
 from lm_eval_reasoning.scorers.math.extraction import choice_answer, gsm8k_answer, math_answer
 from lm_eval_reasoning.scorers.voting import EXACT, Vote
+from lm_eval_reasoning.tasks.filters import TaskFilter
+from lm_eval_reasoning.tasks.options import Options, read_options
+from lm_eval_reasoning.tasks.sampled import SamplingOptions, check_samples_differ
 
 # What the harness's `regex` filter gives when it finds nothing.
 INVALID = "[invalid]"
@@ -33,7 +37,7 @@ class _Settings(BaseModel):
     invalid: str = INVALID
 
 
-class VoteFilter(Filter):  # type: ignore[misc]
+class VoteFilter(TaskFilter):
     """Like the harness's `majority_vote`, it gives each question a list of one answer."""
 
     def __init__(self, **settings: Any) -> None:
@@ -46,6 +50,22 @@ class VoteFilter(Filter):  # type: ignore[misc]
             ) from None
         by_value = voting_rule(relative_tolerance=self._settings.relative_tolerance)
         self._rule = by_value if self._settings.equivalence == "math" else EXACT
+
+    @classmethod
+    def configure(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """The task takes the voting tasks' sampling options."""
+        name, metadata = config["task"], config.get("metadata") or {}
+        # Those that choose the rows of our tasks may mean something else to this one.
+        own = {key: value for key, value in metadata.items() if key not in Options.model_fields}
+        options = read_options(SamplingOptions, [own], name, family=name)
+        repeats = options.majority_voting or config.get("repeats", 1)
+        kwargs = config.get("generation_kwargs") or {}
+        if repeats == 1:
+            return {"repeats": 1}
+        kwargs = options.over(kwargs) | current_run().gen_kwargs
+        check_samples_differ(name, repeats, Settings.from_kwargs(kwargs))
+        # Without do_sample, the harness's cache would serve one sample K times.
+        return {"repeats": repeats, "generation_kwargs": kwargs | {"do_sample": True}}
 
     def apply(self, resps: Iterable[Sequence[str]], docs: Sequence[Any]) -> list[list[str]]:
         winners = (Vote(self._answers(samples), self._rule).winner for samples in resps)

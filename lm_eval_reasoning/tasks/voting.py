@@ -79,7 +79,8 @@ class VotingTask(SampledTask[VotingOptionsT]):
 
     def build_all_requests(self, **settings: Any) -> None:
         super().build_all_requests(**settings)
-        if self._engine:
+        # Messages are for a chat API or a debate, where the engine's window is not theirs.
+        if self._engine and isinstance(self.instances[0].args[0], str):
             self._check_window(self._engine)
 
     def _check_window(self, engine: "Engine") -> None:
@@ -130,6 +131,13 @@ class VotingTask(SampledTask[VotingOptionsT]):
         return [
             self._verdict(record.doc, ballots)
             for record, ballots in zip(records, all_ballots, strict=True)
+        ]
+
+    def score_round(self, records: Sequence[Record]) -> list[Verdict]:
+        """maj@k and pass@k are of independent samples, which agents' replies are not."""
+        return [
+            replace(verdict, metrics={k: v for k, v in verdict.metrics.items() if "@" not in k})
+            for verdict in self.score_batch(records)
         ]
 
     def _ballots_of(self, questions: Sequence[Sequence[str]]) -> list[list[Ballot]]:

@@ -43,14 +43,51 @@ def winner(samples, **settings):
     return answer
 
 
-def test_any_yaml_task_can_name_it(evaluate, scripted, tmp_path):
-    (tmp_path / "rows.jsonl").write_text(json.dumps({"question": "Half?", "answer": "1/2"}))
-    (tmp_path / "task.yaml").write_text(TASK_YAML.replace("FOLDER", str(tmp_path)))
+def test_any_yaml_task_can_name_it(evaluate, scripted, folder):
     replies = iter(["Hm", "The answer is 3.", "Hm", "The answer is 0.5.", "The answer is 2/4."])
     model = scripted(lambda prompt: next(replies))
-    row = evaluate(model, "my_fractions", include_path=str(tmp_path))["results"]["my_fractions"]
+    row = evaluate(model, "my_fractions", include_path=folder())["results"]["my_fractions"]
     scores = [row[f"math_match,{name}"] for name in ("alone", "after_regex", "by_spelling")]
     assert scores == [1, 1, 0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def write(old="", new=""):
+        (tmp_path / "rows.jsonl").write_text(json.dumps({"question": "Half?", "answer": "1/2"}))
+        text = TASK_YAML.replace("FOLDER", str(tmp_path)).replace(old, new)
+        (tmp_path / "task.yaml").write_text(text)
+        return str(tmp_path)
+
+    return write
+
+
+def test_the_task_takes_the_voting_options(evaluate, scripted, folder):
+    model = scripted(lambda prompt: "The answer is 0.5.")
+    options = {"my_fractions": {"majority_voting": 3}, "sampling_temperature": 0.4, "top_p": 0.9}
+    evaluate(model, "my_fractions", options, folder(), gen_kwargs="top_p=0.8")
+    assert [(kwargs["temperature"], kwargs["top_p"]) for _, kwargs in model.seen] == [
+        (0.4, 0.8)
+    ] * 3
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "flag"),
+    [
+        (("do_sample: true", "do_sample: false"), {}, None),
+        (("repeats: 5", "repeats: 1"), {"majority_voting": 4}, "temperature=0"),
+    ],
+)
+def test_a_greedy_vote_is_refused_before_the_model_loads(evaluate, folder, change, options, flag):
+    with pytest.raises(UserError, match="greedy samples"):
+        evaluate(
+            "hf",
+            "my_fractions",
+            options,
+            folder(*change),
+            model_args="pretrained=/none",
+            gen_kwargs=flag,
+        )
 
 
 @pytest.mark.parametrize(
