@@ -154,8 +154,7 @@ class _Nli4ct(ReasoningTask[TrialOptionsT]):
         return str(doc["control_id"])
 
     def training_examples(self, doc: Doc) -> list[Example]:
-        ((view, template),) = self.fewshot_context(doc, 0)
-        return [Example(template, self.evidence(view), doc["label"])] if doc["label"] else []
+        return super().training_examples(doc) if doc["label"] else []
 
     def verdict(self, doc: Doc, label: str, undecided: float, details: dict[str, Any]) -> Verdict:
         metrics = {"undecided": undecided}

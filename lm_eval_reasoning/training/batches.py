@@ -37,7 +37,8 @@ class Batches:
         for place, doc in enumerate(self._docs):
             clusters.setdefault(self._task.cluster(doc), []).append(place)
         if self._recipe.subset == "first_n":
-            return range(len(clusters))
+            in_file = [doc.get("place", place) for place, doc in enumerate(self._docs)]
+            return [place for place, row in enumerate(in_file) if row < len(clusters)]
         return list(map(random.Random(self._recipe.seed).choice, clusters.values()))
 
     def of_step(self, step: int) -> list[Encoded]:

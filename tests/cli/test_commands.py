@@ -53,6 +53,44 @@ def test_data_lists_rows_and_files(shared_data, capsys):
     assert "Temporal_final.csv  sha256 fe0fbb02" in printed
 
 
+def test_data_counts_labels_and_measures_prompts(shared_data, capsys):
+    """The figures were counted from the original's prompts."""
+    main(["data", "nli4ct_dev", "--metadata", "split=train", "--tokenizer", "google/flan-t5-small"])
+    printed = capsys.readouterr().out
+    for part in (
+        "'Entailment' 850",
+        "'Contradiction' 850",
+        "median 348,",
+        "max 2,875",
+        "tokens: 517",
+    ):
+        assert part in printed
+
+
+def test_data_profiles_every_family_and_a_task_of_the_harnesss_own_kind(tmp_path, capsys):
+    rows = [{"q": "one two", "gold": 1}, {"q": "one", "gold": 1}, {"q": "a b c d", "gold": 0}]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    task = {
+        "task": "mine",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": {"test": str(tmp_path / "rows.json")}},
+        "test_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "q",
+        "doc_to_target": "gold",
+        "doc_to_choice": ["cat", "dog"],
+    }
+    (tmp_path / "mine.yaml").write_text(json.dumps(task))
+    ours = "romqa_closed,dynamicqa_static,strategyqa_lm,llemma_gsm8k,proofnet_autoformalize"
+    flags = f"--include_path {tmp_path} --metadata data=sample --tokenizer distilbert/distilgpt2"
+    assert main(["data", ours, "mine", *flags.split()]) == 0
+    printed = capsys.readouterr().out
+    assert "'dog' 2, 'cat' 1" in printed
+    assert "tokens in 3 prompts: min 1, median 2, 95th percentile 3.8, max 4" in printed
+    assert "tokens in 12 prompts" in printed.split("dynamicqa_static")[1]
+    assert "'yes'" in printed
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "lm_eval_reasoning", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent)

@@ -1,0 +1,231 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from lm_eval_reasoning.contracts.example import Example
+from lm_eval_reasoning.data.sources import SAMPLES
+from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.plugin.launch import load_tasks
+from lm_eval_reasoning.training import trainer
+from lm_eval_reasoning.training.batches import Batches
+from lm_eval_reasoning.training.recipe import SHIPPED, read_recipe
+
+SHORT = {
+    "lora": None,
+    "learning_rate": 0.003,
+    "batch_size": 3,
+    "epochs": 3,
+    "max_target_length": 16,
+}
+# Stopping early would end on the first three finished beams, which in so small a model are poor.
+BEAMS = {"max_gen_toks": 40, "early_stopping": False}
+
+
+def curves(folder):
+    return list(map(json.loads, (folder / "curves.jsonl").read_text().splitlines()))
+
+
+def weights(folder):
+    return load_file(folder / "model/model.safetensors")
+
+
+@pytest.mark.parametrize("recipe", ["romqa-seq2seq", "romqa-binary", "romqa-binary-gold"])
+def test_each_romqa_baseline_learns_the_samples_training_rows(train, evaluate, tmp_path, recipe):
+    rows = str(SAMPLES / "romqa_train.jsonl")
+    changes = {"learning_rate": 0.003, "batch_size": 6, "max_steps": 100, "dev_limit": None}
+    changes |= {"train_file": rows, "dev_file": rows, "gen_kwargs": BEAMS}
+    assert train(recipe, tmp_path, {"data": "real"}, **changes) == 0
+    before, *_, after = (point["dev_f1"] for point in curves(tmp_path) if "dev_f1" in point)
+    assert before < 0.8
+    assert after == 1
+    settings = read_recipe(recipe, changes).evaluation(tmp_path)
+    task = read_recipe(recipe).task
+    model = settings.pop("model").removesuffix("-fast")
+    results = evaluate(model, task, device="cpu", **settings)
+    assert results["results"][task]["cluster_min_f1,none"] == 1
+
+
+def test_lora_on_flan_t5_is_saved_as_a_plain_checkpoint(train, evaluate, flan, tmp_path):
+    assert train("nli4ct-flan-t5", tmp_path, pretrained="google/flan-t5-small", epochs=1) == 0
+    before, after = flan.model.state_dict(), weights(tmp_path)
+    changed = {name.split(".")[-2] for name in after if not torch.equal(after[name], before[name])}
+    assert changed == {"q", "v"}
+
+    def scores(model, **settings):
+        rows = evaluate(model, "nli4ct_dev", {"data": "sample"}, **settings)["samples"]
+        return [s for row in rows["nli4ct_dev"] for s in row["trace"]["details"]["scores"].values()]
+
+    tuned = scores("hf", model_args={"pretrained": str(tmp_path / "model")}, device="cpu")
+    assert tuned == pytest.approx(scores(flan), abs=0.2)
+    assert tuned != scores(flan)
+
+
+def test_training_reads_the_prompts_that_evaluation_reads(train, evaluate, tiny_bart, tmp_path):
+    assert train("nli4ct-flan-t5", tmp_path, **SHORT | {"epochs": 1, "max_length": 90}) == 0
+    arguments = {"pretrained": str(tmp_path / "model")}
+    results = evaluate("hf", "nli4ct_dev", {"data": "sample"}, model_args=arguments, device="cpu")
+    assert results["results"]["nli4ct_dev"]["shortened_evidence,none"]
+    (task,) = load_tasks(["nli4ct_dev"], {"data": "sample", "split": "train"}).values()
+    tokenizer = AutoTokenizer.from_pretrained(tiny_bart)
+    rows = Batches(task, read_recipe("nli4ct-flan-t5", {"max_length": 90}), tokenizer).of_step(1)
+    assert {tokenizer.decode(row.prompt, skip_special_tokens=True) for row in rows} == {
+        row["trace"]["requests"][0]["prompt"] for row in results["samples"]["nli4ct_dev"]
+    }
+
+
+def test_the_best_checkpoint_is_kept_and_not_the_last(train, tmp_path, monkeypatch):
+    scores, saved = iter([0.9, 0.2, 0.7, 0.4]), []
+
+    def dev_scores(checkpoint, *_):
+        saved.append(load_file(checkpoint / "model.safetensors"))
+        saved[-1] = {name: tensor.clone() for name, tensor in saved[-1].items()}
+        return {"dev_f1": next(scores)}
+
+    monkeypatch.setattr(trainer, "dev_scores", dev_scores)
+    train("nli4ct-flan-t5", tmp_path, **SHORT)
+    torch.testing.assert_close(weights(tmp_path), saved[2], rtol=0, atol=0)
+    assert sorted(p.name for p in tmp_path.glob("[!.]*")) == [
+        "curves.jsonl",
+        "model",
+        "training.json",
+    ]
+
+
+def test_a_resumed_run_equals_an_unbroken_one(train, tmp_path, monkeypatch):
+    changes = SHORT | {
+        "lora": {"dropout": 0.3},
+        "save_every": 3,
+        "log_every": 2,
+        "validate_every": 6,
+    }
+    train("nli4ct-flan-t5", tmp_path / "whole", **changes)
+    stock, steps = trainer._Run._step, []
+
+    def step(run, number, rows):
+        steps.append(number)
+        if steps == [1, 2, 3, 4, 5]:
+            raise KeyboardInterrupt
+        return stock(run, number, rows)
+
+    monkeypatch.setattr(trainer._Run, "_step", step)
+    assert [train("nli4ct-flan-t5", tmp_path / "cut", **changes) for _ in range(3)] == [130, 0, 0]
+    assert steps == [1, 2, 3, 4, 5, 4, 5, 6]
+    assert curves(tmp_path / "cut") == curves(tmp_path / "whole")
+    torch.testing.assert_close(
+        weights(tmp_path / "cut"), weights(tmp_path / "whole"), rtol=0, atol=0
+    )
+
+
+def test_passes_give_the_loss_of_one_padded_batch(train, tiny_bart, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "tokens_per_pass", lambda device: 1)
+    train("nli4ct-flan-t5", tmp_path, **SHORT | {"batch_size": 4, "epochs": 1})
+    (task,) = load_tasks(["nli4ct_dev"], {"data": "sample"}).values()
+    batch = AutoTokenizer.from_pretrained(tiny_bart)(
+        [task.doc_to_text(doc) for doc in task.eval_docs],
+        text_target=[doc["label"] for doc in task.eval_docs],
+        padding=True,
+        return_tensors="pt",
+    )
+    labels = batch["labels"].masked_fill(batch["labels"] == 1, -100)
+    model = AutoModelForSeq2SeqLM.from_pretrained(tiny_bart)
+    loss = model(batch["input_ids"], batch["attention_mask"], labels=labels).loss
+    assert curves(tmp_path)[1]["loss"] == pytest.approx(loss.item(), rel=1e-5)
+
+
+def test_two_processes_train_the_same_model_as_one(train, tiny_bart, tmp_path):
+    """With 4 rows and 3 in a step, every other step leaves one process without a row."""
+    train("nli4ct-flan-t5", tmp_path / "one", **SHORT)
+    changes = SHORT | {"pretrained": tiny_bart, "metadata": {"data": "sample"}}
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
+    command += ["--master_addr=127.0.0.1", "--master_port=29617", "-m", "lm_eval_reasoning"]
+    command += [
+        "train",
+        "nli4ct-flan-t5",
+        f"--output_path={tmp_path}/two",
+        "--set",
+        json.dumps(changes),
+    ]
+    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.stdout.count("Evaluate it with") == 1, done.stderr[-3000:]
+    assert curves(tmp_path / "two") == [
+        pytest.approx(p, rel=1e-3) for p in curves(tmp_path / "one")
+    ]
+
+
+def test_a_long_list_of_answers_loses_whole_labels(tiny_bart):
+    (task,) = load_tasks(["romqa_open"], {"data": "sample"}).values()
+    tokenizer = AutoTokenizer.from_pretrained(tiny_bart)
+    kept = "Gordon, Lord Haddo; Ann Lee"
+    recipe = read_recipe("romqa-seq2seq", {"max_target_length": len(tokenizer.encode(kept)) + 2})
+    row = Batches(task, recipe, tokenizer).encode(Example("Who?", None, f"{kept}; Xu Quixote; Bo"))
+    assert tokenizer.decode(row.labels) == f"<s>{kept}</s>"
+
+
+@pytest.mark.parametrize("subset", ["one_per_cluster", "first_n"])
+def test_the_ablations_have_as_many_questions_as_clusters(tiny_bart, subset):
+    (task,) = load_tasks(["romqa_open"], {"data": "sample", "split": "train"}).values()
+    recipe = read_recipe("romqa-seq2seq", {"subset": subset, "batch_size": 100})
+    tokenizer = AutoTokenizer.from_pretrained(tiny_bart)
+    prompts = [tokenizer.decode(row.prompt) for row in Batches(task, recipe, tokenizer).of_step(1)]
+    used = [
+        doc for doc in task.eval_docs if any(f"Question: {doc['question']}\n" in p for p in prompts)
+    ]
+    clusters = {doc["cluster_id"] for doc in task.eval_docs}
+    assert len(used) == len(clusters) < len(task.eval_docs)
+    if subset == "first_n":
+        assert {doc["place"] for doc in used} == set(range(len(clusters)))
+    else:
+        assert {doc["cluster_id"] for doc in used} == clusters
+
+
+def test_every_shipped_recipe_is_valid():
+    recipes = {path.stem: read_recipe(path.stem) for path in SHIPPED.glob("*.yaml")}
+    assert recipes["nli4ct-flan-t5"].lora.rank == 8
+    assert recipes["romqa-binary"].learning_rate == 1e-6
+    assert read_recipe("nli4ct-flan-t5", {"LoRA": {"rank": 2}}).lora.alpha == 32
+
+
+@pytest.mark.parametrize(
+    ("recipe", "changes", "message"),
+    [
+        ("nli4ct-flan", {}, "Did you mean 'nli4ct-flan-t5'"),
+        ("nli4ct-flan-t5", {"learningrate": 1}, "Did you mean 'learning_rate'"),
+        ("nli4ct-flan-t5", {"epochs": None}, "say how long"),
+        ("nli4ct-flan-t5", {"task": "llemma_gsm8k"}, "no training split"),
+        ("nli4ct-flan-t5", {"task": "nli4ct"}, "stands for several"),
+        ("nli4ct-flan-t5", {"kind": "classifier"}, "learns yes or no"),
+        ("nli4ct-flan-t5", {"max_length": 20}, "Raise max_length"),
+        ("nli4ct-flan-t5", {"pretrained": "distilbert/distilgpt2"}, "no encoder-decoder"),
+        ("nli4ct-flan-t5", {"pretrained": "/no/such/model"}, "Cannot load"),
+    ],
+)
+def test_a_mistake_is_named_before_the_model_loads(
+    train, tmp_path, capsys, monkeypatch, recipe, changes, message
+):
+    monkeypatch.setattr(trainer, "load_model", None)
+    assert train(recipe, tmp_path, **changes) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_folder_holds_one_run(train, tmp_path, capsys):
+    with FileLock(tmp_path / ".lock"):
+        train("nli4ct-flan-t5", tmp_path, **SHORT)
+    assert "Another run is training" in capsys.readouterr().err
+    train("nli4ct-flan-t5", tmp_path, **SHORT | {"epochs": 1})
+    train("nli4ct-flan-t5", tmp_path, **SHORT | {"epochs": 1, "seed": 7})
+    assert "differs in seed" in capsys.readouterr().err
+
+
+def test_the_classifier_refuses_a_checkpoint_with_no_trained_head(evaluate, tiny_bart):
+    with pytest.raises(UserError, match="is no classifier"):
+        evaluate(
+            "classifier", "romqa_closed", {"data": "sample"}, model_args={"pretrained": tiny_bart}
+        )
