@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--model", default="rag", choices=_MODELS)
-    add("--model_args", default="", help="such as pretrained=google/flan-t5-base,retriever=bm25")
+    add("--model_args", type=json_object, default={}, help="such as pretrained=NAME,retriever=bm25")
     add("--tasks", default="entailmentbank_qa", help="one task (default: %(default)s)")
     add("--k", nargs="+", default=["1,3,5,10,25"], help="numbers of facts (default: 1,3,5,10,25)")
     add("--output_path", type=Path, required=True, help="the folder for logs, numbers and figures")
@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     as_in_lm_eval("--batch_size", default=1)
     as_in_lm_eval("--include_path")
     as_in_lm_eval("--system_instruction")
-    as_in_lm_eval("--gen_kwargs", default="")
+    as_in_lm_eval("--gen_kwargs", type=json_object)
     as_in_lm_eval("--num_fewshot", type=int)
     as_in_lm_eval("--apply_chat_template", action="store_true")
     return parser
@@ -55,7 +55,7 @@ def _run(given: argparse.Namespace, folder: Path) -> bool:
         raise UserError("--k takes whole numbers from 1, such as --k 1,3,5,10,25.")
     if given.limit is not None and given.limit < 1:
         raise UserError("--limit takes a number of rows, 1 or more.")
-    model_args = _settings(given.model_args)
+    model_args = given.model_args
     if "k" in model_args:
         raise UserError("blame runs several k. Remove k= from --model_args, and use --k.")
     if "index" in model_args:
@@ -88,22 +88,10 @@ def _run(given: argparse.Namespace, folder: Path) -> bool:
         folder,
         task_manager=manager,
         model_args=model_args,
-        gen_kwargs=_settings(given.gen_kwargs) or None,
+        gen_kwargs=given.gen_kwargs,
         num_fewshot=given.num_fewshot,
         apply_chat_template=given.apply_chat_template,
         system_instruction=given.system_instruction,
         torch_random_seed=given.seed,
         fewshot_random_seed=given.seed,
     )
-
-
-def _settings(text: str) -> dict[str, Any]:
-    """`name=value,...` or a JSON object, as lm_eval takes them."""
-    from lm_eval.utils import simple_parse_args_string
-
-    if not text.lstrip().startswith("{"):
-        return dict(simple_parse_args_string(text))
-    try:
-        return json_object(text)
-    except argparse.ArgumentTypeError:
-        raise UserError("Write settings as name=value,name=value or as a JSON object.") from None

@@ -1,68 +1,53 @@
 """The figures of `blame`: score against k, and recall against k."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
 from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.runs.blame_log import ALL_GOLD, SINGLE, Condition
-from lm_eval_reasoning.runs.blame_losses import Blame
-from lm_eval_reasoning.scorers.paired import Interval
+from lm_eval_reasoning.runs.charts import Chart, Series, draw
+from lm_eval_reasoning.scorers.intervals import Interval
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
-_BLUE, _ORANGE, _GREEN, _GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
-
-
-def draw_figures(blame: Blame, metric: str, title: str, folder: Path) -> None:
-    """Each figure as PNG and PDF. The bars are 95% intervals of the means."""
-    scores = _axes(blame.ks, metric, title)
-    levels = [(SINGLE, "single fact", _GREEN, "--"), (ALL_GOLD, "all gold facts", _GREY, ":")]
-    for condition, label, colour, dashes in levels:
-        if condition in blame.records:
-            level = blame.score(condition, metric).value
-            scores.axhline(100 * level, label=label, color=colour, linestyle=dashes)
-    gold = [blame.score(Condition("gold", k), metric) for k in blame.ks]
-    retrieved = [blame.score(Condition("retrieved", k), metric) for k in blame.ks]
-    # Side by side, so that the bars do not hide each other.
-    _curve(scores, [k / 1.012 for k in blame.ks], gold, "best k gold facts", _BLUE, "s")
-    _curve(scores, [k * 1.012 for k in blame.ks], retrieved, "k retrieved facts", _ORANGE, "o")
-    # With few rows an interval reaches past what a score can be.
-    low, high = scores.get_ylim()
-    scores.set_ylim(max(low, -3), min(high, 103))
-    _save(scores, folder / "scores")
-
-    recall = _axes(blame.ks, "recall of gold facts", title)
-    _curve(recall, blame.ks, list(map(blame.recall, blame.ks)), "at k", _ORANGE, "o")
-    if accuracy := blame.retrieval_accuracy():
-        label = "at the number of gold facts"
-        recall.axhline(100 * accuracy.value, label=label, color=_GREY, linestyle=":")
-    recall.set_ylim(0, 103)
-    _save(recall, folder / "recall")
+_X_LABEL = "k, the number of facts given"
 
 
-def _axes(ks: Sequence[int], measure: str, title: str) -> Any:
-    axes = Figure(figsize=(6.4, 4.2), layout="constrained").subplots()
-    axes.set(xscale="log", xlabel="k, the number of facts given", ylabel=f"{measure} (%)")
-    axes.set_xticks(ks, list(map(str, ks)))
-    axes.set_xticks([], minor=True)
-    axes.set_title(title, fontsize="medium", parse_math=False, wrap=True)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
+def title(numbers: Mapping[str, Any]) -> str:
+    """`numbers` is what blame.json holds."""
+    run, config = numbers["run"], numbers["run"]["config"]
+    options = run["task_config"]["metadata"]["options"]
+    origin = " (sample)" if options["data"] == "sample" else ""
+    origin = " (own data)" if options["data_file"] else origin
+    names = config["model_args"] or {}
+    reader = names.get("pretrained") or names.get("model") or config["model"]
+    return (
+        f"{reader} with {config.get('retriever', 'its retriever')}\n"
+        f"{run['task']}{origin}, {numbers['rows']:,} rows, {run['gold']} gold facts"
+    )
 
 
-def _curve(
-    axes: Any, xs: Sequence[float], points: list[Interval], label: str, colour: str, marker: str
-) -> None:
-    margins = [0 if high is None else 100 * (high - value) for value, _, high in points]
-    values = [100 * point.value for point in points]
-    axes.errorbar(xs, values, margins, label=label, color=colour, marker=marker, elinewidth=0.8)
+def charts(numbers: Mapping[str, Any], metric: str) -> dict[str, Chart]:
+    """The bars are 95% intervals of the means."""
+    scores = {name: Interval(**own) for name, own in numbers["metrics"][metric]["scores"].items()}
+    recall = {int(k): Interval(**own) for k, own in numbers["recall"].items()}
+    curves = [
+        Series("best k gold facts", {k: scores[Condition("gold", k).name] for k in recall}),
+        Series("k retrieved facts", {k: scores[Condition("retrieved", k).name] for k in recall}),
+    ]
+    named = {"all gold facts": ALL_GOLD.name, "single fact": SINGLE.name}
+    levels = {label: scores[name].value for label, name in named.items() if name in scores}
+    accuracy = numbers["retrieval_accuracy"]
+    at_gold = {"at the number of gold facts": accuracy["value"]} if accuracy else {}
+    at_k = [Series("at k", recall)]
+    return {
+        "scores": Chart(title(numbers), _X_LABEL, metric, curves, levels=levels),
+        "recall": Chart(title(numbers), _X_LABEL, "recall of gold facts", at_k, levels=at_gold),
+    }
 
 
-def _save(axes: Any, stem: Path) -> None:
-    axes.figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
-    for kind in ("png", "pdf"):
-        with atomic_path(stem.with_suffix(f".{kind}")) as scratch:
-            axes.figure.savefig(scratch, format=kind, dpi=130)
+def save_figures(numbers: Mapping[str, Any], metric: str, folder: Path) -> None:
+    for name, chart in charts(numbers, metric).items():
+        figure = draw(chart)
+        for kind in ("png", "pdf"):
+            with atomic_path(folder / f"{name}.{kind}") as scratch:
+                figure.savefig(scratch, format=kind, dpi=130)

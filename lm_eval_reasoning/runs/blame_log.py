@@ -12,6 +12,7 @@ from lm_eval_reasoning.files import atomic_path
 
 BLAME_FORMAT = 1
 _RUN_FILE = "run.json"
+NUMBERS_FILE = "blame.json"
 
 
 class Condition(NamedTuple):

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from lm_eval_reasoning.contracts.record import Record
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.runs.blame_log import ALL_GOLD, SINGLE, BlameLog, Condition
-from lm_eval_reasoning.scorers.paired import Interval, mean_interval, paired_difference
+from lm_eval_reasoning.scorers.intervals import SHARE, Interval
+from lm_eval_reasoning.scorers.paired import mean_interval, paired_difference
 from lm_eval_reasoning.scorers.qa import retrieval_recall
 
 
@@ -42,10 +43,11 @@ class Blame:
             self.steps.append(Step("retriever", Condition("gold", k), Condition("retrieved", k)))
 
     def score(self, condition: Condition, metric: str) -> Interval:
-        return mean_interval(self._values(condition, metric))
+        return mean_interval(self._values(condition, metric), SHARE)
 
     def loss(self, step: Step, metric: str) -> Interval:
-        return paired_difference(*(self._values(c, metric) for c in (step.before, step.after)))
+        before, after = self._values(step.before, metric), self._values(step.after, metric)
+        return paired_difference(before, after, SHARE)
 
     def relative_loss(self, step: Step, metric: str) -> float | None:
         """The loss as a share of the score before it."""
@@ -53,14 +55,17 @@ class Blame:
         return self.loss(step, metric).value / before if before else None
 
     def recall(self, k: int) -> Interval:
-        return mean_interval([retrieval_recall(found, gold) for found, gold in self._found(k)])
+        return mean_interval(
+            [retrieval_recall(found, gold) for found, gold in self._found(k)], SHARE
+        )
 
     def retrieval_accuracy(self) -> Interval | None:
         """Recall with as many facts as are gold. None if the largest k is too small for that."""
         pairs = list(self._found(self.ks[-1]))
         if any(len(gold) > self.ks[-1] for _, gold in pairs):
             return None
-        return mean_interval([retrieval_recall(found[: len(gold)], gold) for found, gold in pairs])
+        recalls = [retrieval_recall(found[: len(gold)], gold) for found, gold in pairs]
+        return mean_interval(recalls, SHARE)
 
     def lost(self, step: Step, metric: str) -> list[dict[str, Any]]:
         """The questions whose score fell at this step, the worst first."""
@@ -111,6 +116,7 @@ class Blame:
             "metrics": {metric: self._metric_json(metric) for metric in self.metrics},
             "recall": {k: self.recall(k)._asdict() for k in self.ks},
             "retrieval_accuracy": accuracy and accuracy._asdict(),
+            "run": self.run,
         }
 
     def _metric_json(self, metric: str) -> dict[str, Any]:

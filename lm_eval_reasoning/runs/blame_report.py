@@ -4,16 +4,17 @@ import textwrap
 from pathlib import Path
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.runs.blame_figures import draw_figures
+from lm_eval_reasoning.runs.blame_figures import save_figures, title
 from lm_eval_reasoning.runs.blame_log import (
     ALL_GOLD,
+    NUMBERS_FILE,
     SINGLE,
     read_log,
     write_json,
     write_lines,
 )
 from lm_eval_reasoning.runs.blame_losses import Blame, Step
-from lm_eval_reasoning.scorers.paired import Interval
+from lm_eval_reasoning.scorers.intervals import Interval
 
 # The paper's default k. The page shows lost questions at the k that is nearest to it.
 _USUAL_K = 5
@@ -28,32 +29,19 @@ def report(folder: Path, metric: str | None = None) -> str:
             f"This run has no metric '{metric}'. Use --report_only with one of these: "
             f"{', '.join(blame.metrics)}."
         )
-    write_json(folder / "blame.json", {**blame.as_json(), "run": blame.run})
+    numbers = blame.as_json()
+    write_json(folder / NUMBERS_FILE, numbers)
     lost = (entry | {"metric": metric} for s in blame.steps for entry in blame.lost(s, metric))
     write_lines(folder / "lost.jsonl", lost)
-    title = _title(blame)
-    draw_figures(blame, metric, title, folder)
+    save_figures(numbers, metric, folder)
     sections = [
-        [title, f"{metric} times 100. In brackets: 95% intervals, paired by row."],
+        [title(numbers), f"{metric} times 100. In brackets: 95% intervals, paired by row."],
         _reader_lines(blame, metric),
         _table(blame, metric),
         _lost_lines(blame, metric),
         [*_notes(blame), f"In {folder}: blame.json, lost.jsonl, scores.png, recall.png, samples/"],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
-
-
-def _title(blame: Blame) -> str:
-    run, config = blame.run, blame.run["config"]
-    options = run["task_config"]["metadata"]["options"]
-    origin = " (sample)" if options["data"] == "sample" else ""
-    origin = " (own data)" if options["data_file"] else origin
-    names = config["model_args"] or {}
-    reader = names.get("pretrained") or names.get("model") or config["model"]
-    return (
-        f"{reader} with {config.get('retriever', 'its retriever')}\n"
-        f"{run['task']}{origin}, {blame.rows:,} rows, {run['gold']} gold facts"
-    )
 
 
 def _reader_lines(blame: Blame, metric: str) -> list[str]:

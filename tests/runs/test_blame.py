@@ -86,7 +86,7 @@ def test_each_loss_goes_to_its_cause(reader, own_rows, tmp_path, capsys, monkeyp
     assert (numbers["requests"], numbers["distinct"]) == (32, len(reader.seen))
 
     page = capsys.readouterr().out
-    assert "Lost by the reader   25.0 [-54.6, 104.6]" in page
+    assert "Lost by the reader   25.0 [-49.7, 74.8]" in page
     assert "1 of 4 questions.\n  2: 'Where do cats sleep?'\n    said 'no', not 'here'" in page
     assert "(own data), 4 rows" in page
     assert (tmp_path / "scores.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,1 @@
+"""`report`: a folder of harness results as one page, and as tables."""

@@ -1,0 +1,78 @@
+"""Read a folder, and write its page and tables."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import atomic_path
+from lm_eval_reasoning.runs.report import page, tables
+from lm_eval_reasoning.runs.report.blame import read_blame
+from lm_eval_reasoning.runs.report.boards import boards_of
+from lm_eval_reasoning.runs.report.browser import MAX_PACKED, Packer
+from lm_eval_reasoning.runs.report.contents import Report
+from lm_eval_reasoning.runs.report.discovery import UNREADABLE, Folder, Note, discover
+from lm_eval_reasoning.runs.report.samples import LogReader
+from lm_eval_reasoning.runs.report.systems import Redactor, name_runs
+from lm_eval_reasoning.runs.report.training import training_charts
+
+WRITERS = {
+    "index.html": page.html,
+    "leaderboard.md": tables.markdown,
+    "leaderboard.csv": tables.comma_separated,
+    "leaderboard.tex": tables.latex,
+}
+
+
+def write_report(root: Path, redacted: Redactor) -> Report:
+    report = read_report(root, redacted)
+    # All are made before any is written, so a failure leaves no mixture of two reports.
+    texts = {name: write(report) for name, write in WRITERS.items()}
+    for name, text in texts.items():
+        with atomic_path(root / name) as scratch:
+            scratch.write_text(text, encoding="utf-8", errors="replace", newline="")
+    return report
+
+
+def read_report(root: Path, redacted: Redactor) -> Report:
+    folder = discover(root)
+    report = Report(folder, training=training_charts(folder))
+    for path in folder.blames:
+        try:
+            report.blames.append(read_blame(path))
+        except UNREADABLE as error:
+            folder.skip_unreadable(path, error)
+    if not (folder.runs or folder.unfinished or report.blames or report.training):
+        skipped = "".join(f"\n  {path}: {text}" for path, text in folder.notes[:5])
+        raise UserError(f"{root} holds no results. Give the --output_path of your runs.{skipped}")
+    names = name_runs(folder.runs, redacted)
+    with tempfile.TemporaryFile() as spool:
+        logs = LogReader(spool)
+        _read_logs(folder, logs)
+        packer = Packer(logs)
+        for task in _progress(sorted({run.task for run in folder.runs}), "Comparing"):
+            for board in boards_of(task, folder, names):
+                report.boards.append(board)
+                report.samples[board] = packer.pack(board)
+    if count := packer.documents_left_out:
+        text = (
+            f"Prompts and responses fill {MAX_PACKED // 10**6} MB, so {count:,} documents show "
+            "only scores and answers. Report on a smaller folder to see them."
+        )
+        folder.notes.append(Note("index.html", text))
+    return report
+
+
+def _read_logs(folder: Folder, logs: LogReader) -> None:
+    for run in _progress([run for run in folder.runs if run.log_path.exists()], "Reading logs"):
+        try:
+            run.rows = logs.read(run)
+        except UNREADABLE as error:
+            folder.skip_unreadable(run.log_path, error)
+
+
+def _progress(items: Iterable[Any], doing: str) -> Any:
+    return tqdm(items, doing, delay=2, leave=False)
