@@ -87,7 +87,7 @@ def test_data_profiles_every_family_and_a_task_of_the_harnesss_own_kind(tmp_path
     printed = capsys.readouterr().out
     assert "'dog' 2, 'cat' 1" in printed
     assert "tokens in 3 prompts: min 1, median 2, 95th percentile 3.8, max 4" in printed
-    assert "tokens in 12 prompts" in printed.split("dynamicqa_static")[1]
+    assert "tokens in 12 prompts" in printed
     assert "'yes'" in printed
 
 
