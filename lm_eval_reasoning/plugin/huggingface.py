@@ -30,6 +30,10 @@ def patch(huggingface: Any) -> None:
     def init(lm: Any, *args: Any, **kwargs: Any) -> None:
         _keep_ties(args[0] if args else kwargs.get("pretrained"))
         stock_init(lm, *args, **kwargs)
+        accelerator = getattr(lm, "accelerator", None)
+        # `HFLM` shares documents out only among GPUs, so each CPU process would run them all.
+        if accelerator and accelerator.device.type == "cpu":
+            lm._rank, lm._world_size = accelerator.process_index, accelerator.num_processes
 
     hflm._create_model, hflm.__init__ = create_model, init
 

@@ -141,7 +141,14 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
             )
         self.load_exemplars(self.config.num_fewshot or 0)
         # The harness's request cache ignores options, so it would serve another run's prompts.
-        super().build_all_requests(**settings | {"cache_requests": False})
+        settings |= {"cache_requests": False}
+        rank, ranks = settings.get("rank", 0), settings.get("world_size", 1)
+        if self.config.num_fewshot and ranks > 1:
+            # Exemplars come from one random sequence, so other ranks' documents need their turn.
+            super().build_all_requests(**settings | {"rank": 0, "world_size": 1})
+            self._instances = [r for r in self.instances if r.doc_id % ranks == rank]
+        else:
+            super().build_all_requests(**settings)
 
     @cached_property
     def _exemplar_pool(self) -> list[Doc] | None:
