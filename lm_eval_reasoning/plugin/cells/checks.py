@@ -18,6 +18,7 @@ from lm_eval_reasoning.runs.grid.inputs import digest
 from lm_eval_reasoning.runs.grid.plan import RETRIEVAL_MODELS
 from lm_eval_reasoning.runs.grid.spec import Settings
 from lm_eval_reasoning.runs.grid.work import Cell, Job
+from lm_eval_reasoning.tasks.sandboxed import Sandboxed
 
 
 def check(jobs: list[Job]) -> dict[str, str]:
@@ -73,7 +74,7 @@ def _check_model(job: Job) -> None:
 
 def _check_consent(configs: dict[str, Any], settings: Settings) -> None:
     for name, config in configs.items():
-        runs_code = is_ours(config) and getattr(task_class(config), "UNSAFE_CODE", False)
+        runs_code = is_ours(config) and issubclass(task_class(config), Sandboxed)
         if (runs_code or config.get("unsafe_code")) and not settings.confirm_run_unsafe_code:
             raise UserError(
                 f"{name} runs programs that the model writes. To allow that, add "

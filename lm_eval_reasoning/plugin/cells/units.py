@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from lm_eval.tasks._index import TaskIndex
@@ -14,7 +13,7 @@ from lm_eval.tasks.manager import TaskManager
 
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.plugin.launch import is_path, task_manager
-from lm_eval_reasoning.plugin.preflight import load_ours
+from lm_eval_reasoning.plugin.preflight import check_metadata
 from lm_eval_reasoning.plugin.selection import is_ours, leaves, task_class, without_repeats
 from lm_eval_reasoning.runs.grid.inputs import digest
 from lm_eval_reasoning.runs.grid.work import Selection, Unit
@@ -37,7 +36,7 @@ def resolve(selections: list[Selection], include_path: list[str]) -> list[list[U
     for given, metadata in selections:
         names = without_repeats([n for p in given for n in matches[p]], index, lambda _: True)
         configs = {task: cfg for name in names for task, cfg in leaves(name, index).items()}
-        load_ours(names, SimpleNamespace(task_index=index, metadata=metadata, _load_spec=str), ())
+        check_metadata(metadata, configs, index)
         for task, config in configs.items():
             if is_ours(config):
                 kind, layers = task_class(config), [config.get("options"), config.get("metadata")]

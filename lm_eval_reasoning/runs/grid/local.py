@@ -60,8 +60,10 @@ class LocalCrew:
             # Imported once, where each worker would take ten seconds over them.
             processes.set_forkserver_preload([__name__, *self._context.harness.imports])
         self._pipe, far_end = processes.Pipe()
-        process = processes.Process(target=_serve, args=(far_end, self._context, dict(os.environ)))
-        with far_end:
+        # The server's own environment and streams are those of the moment when it started.
+        with far_end, Connection(os.dup(2)) as stderr:
+            arguments = (far_end, stderr, dict(os.environ), self._context)
+            process = processes.Process(target=_serve, args=arguments)
             process.start()
         self._process = process
 
@@ -93,11 +95,14 @@ def _why_lost(code: int | None) -> str:
     return f"The model's process was ended by {signal.Signals(-code).name}.{hint}"
 
 
-def _serve(pipe: Connection, context: Context, environment: dict[str, str]) -> None:
+def _serve(
+    pipe: Connection, stderr: Connection, environment: dict[str, str], context: Context
+) -> None:
     # In a session of its own, Ctrl-C reaches only the parent, which then ends the whole session.
     os.setsid()
     os.environ.update(environment)
-    os.dup2(2, 1)  # standard output is for the table
+    for stream in (1, 2):  # standard output is for the table
+        os.dup2(stderr.fileno(), stream)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     worker = Worker(context)
     with suppress(EOFError, BrokenPipeError):

@@ -92,7 +92,7 @@ def _flattened(sweep: Any, prefix: str = "") -> Any:
     """Nested axes under their dotted names."""
     if not isinstance(sweep, dict):
         raise ValueError("write each axis with its values, such as model_args.k: [1, 5]")
-    axes = Field(default_factory=dict)
+    axes = {}
     for name, values in sweep.items():
         if isinstance(values, dict):
             axes |= _flattened(values, f"{prefix}{name}.")
