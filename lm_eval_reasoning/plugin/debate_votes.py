@@ -80,8 +80,8 @@ class UpstreamVotes:
                 ]
                 trace = with_answers(request.trace, read)
                 request.filtered_resps[pipeline.name] = _Outcome(winners, trace)
-        for request, rounds in zip(requests, replies, strict=True):
-            request.resps = rounds[-1]
+        for request, (*_, last) in zip(requests, replies, strict=True):
+            request.resps = last
 
     def _score(self, stock: Any, doc: Any, outcomes: Sequence[_Outcome]) -> dict[str, Any]:
         rounds = [stock(doc, list(w)) for w in zip(*(o.winners for o in outcomes), strict=True)]

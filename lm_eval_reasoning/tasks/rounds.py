@@ -36,7 +36,7 @@ def with_responses(record: Record, responses: list[str]) -> Record:
 def joined(verdicts: Sequence[Verdict]) -> Verdict:
     """A document that one round leaves unscored is so in all, so that rounds compare."""
     last = verdicts[-1]
-    details = last.details | {ROUNDS: list(map(asdict, verdicts))}
+    details: dict[str, Any] = last.details | {ROUNDS: list(map(asdict, verdicts))}
     if error := next((verdict.error for verdict in verdicts if verdict.error), None):
         return Verdict(details=details, error=error)
     metrics = dict(last.metrics)

@@ -62,3 +62,13 @@ def test_a_task_named_twice_over_runs_once():
         ["entailmentbank_qa", "reasoning_suite", "romqa", "romqa*"], {"data": "sample"}
     )
     assert {"entailmentbank_qa", "romqa_open", "dynamicqa_temporal"} <= tasks.keys()
+
+
+def test_exemplars_are_read_once(evaluate, scripted, monkeypatch):
+    from lm_eval_reasoning.tasks.llemma import Gsm8k
+
+    pools, read = [], Gsm8k.exemplars
+    monkeypatch.setattr(Gsm8k, "exemplars", lambda task: pools.append(read(task)) or pools[-1])
+    model = scripted(lambda prompt: "")
+    evaluate(model, "llemma_gsm8k", {"data": "sample"}, num_fewshot=2, limit=1)
+    assert (len(pools), model.seen[0][0].count("Q: ")) == (1, 3)

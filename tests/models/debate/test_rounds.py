@@ -144,3 +144,22 @@ def test_the_proof_checker_has_no_say_in_the_vote(evaluate, serve, panel, monkey
 def test_refusals_come_before_loading(evaluate, no_loading, task, options, settings, message):
     with pytest.raises(UserError, match=message):
         evaluate("debate", task, SAMPLE | options, model_args="pretrained=x", **settings)
+
+
+def test_agents_that_agree_score_as_one_model_does(evaluate, serve, panel, scripted):
+    tasks = [
+        "entailmentbank_mask",
+        "lila_GSM8k_structured",
+        "proofnet_autoformalize",
+        "python_gsm8k",
+        "romqa_open",
+        "strategyqa_qa_gen",
+    ]
+    settings = {"limit": 2, "confirm_run_unsafe_code": True}
+    alone = evaluate(scripted(lambda prompt: "yes"), tasks, SAMPLE, **settings)["results"]
+    arguments = panel(serve(lambda call: "yes").url, "ab", rounds=2)
+    debated = evaluate("debate", tasks, SAMPLE, model_args=arguments, **settings)["results"]
+    for task in tasks:
+        row = {k: v for k, v in alone[task].items() if not k.startswith(("maj@", "pass@"))}
+        assert row.items() <= debated[task].items()
+        assert any("@round1," in name for name in debated[task])
