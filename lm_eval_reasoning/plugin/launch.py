@@ -80,7 +80,10 @@ def using_task_manager(manager: Any) -> Iterator[None]:
 
 
 def load_tasks(
-    patterns: Sequence[str], metadata: dict[str, Any], include_path: Any = None
+    patterns: Sequence[str],
+    metadata: dict[str, Any],
+    include_path: Any = None,
+    upstream_too: bool = False,
 ) -> dict[str, Any]:
     """Our tasks of these names, with their options checked and their data loaded."""
     from lm_eval_reasoning.plugin.preflight import load_ours
@@ -88,6 +91,6 @@ def load_tasks(
     manager = task_manager(patterns, metadata, include_path)
     names = [name for pattern in patterns for name in manager.match_tasks([pattern]) or [pattern]]
     built = load_ours(names, manager, ())
-    if upstream := [spec for spec in built if isinstance(spec, str)]:
+    if not upstream_too and (upstream := [spec for spec in built if isinstance(spec, str)]):
         raise UserError(f"{upstream[0]} is no task of lm-eval-reasoning. Run it with lm_eval.")
     return dict(manager.load(built)["tasks"])

@@ -14,6 +14,7 @@ from lm_eval.tasks.manager import TaskManager
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.plugin.launch import is_path, task_manager
 from lm_eval_reasoning.plugin.preflight import check_metadata
+from lm_eval_reasoning.plugin.secrets import redacted
 from lm_eval_reasoning.plugin.selection import is_ours, leaves, task_class, without_repeats
 from lm_eval_reasoning.runs.grid.inputs import digest
 from lm_eval_reasoning.runs.grid.work import Selection, Unit
@@ -101,7 +102,7 @@ def _unit(name: str, index: Index) -> Unit:
         yamls=[str(path.absolute()) for path in entries],
         definition=digest([text for _, text in read]),
         watched=sorted({str(path) for path, _ in read}),
-        sources=[source for source in _distinct(sources) if source],
+        sources=[source for source in redacted(_distinct(sources)) if source],
         reads=[],
     )
 

@@ -24,7 +24,9 @@ _NO_INPUT = re.compile(
     r"|subfolder|system|task|until|.*_string|.*_token"
 )
 # What runs leave beside their inputs.
-_BY_PRODUCT = re.compile(r"\..*|__pycache__|.*\.(lock|log|sqlite|sqlite-journal)")
+_BY_PRODUCT = re.compile(
+    r"\..*|__pycache__|grid\.json|cache-.*\.arrow|.*\.(lock|log|sqlite|sqlite-journal)"
+)
 
 
 def digest(*parts: Any) -> str:
@@ -69,11 +71,8 @@ def files_under(path: Path, output: Path) -> list[Path]:
         return [path]
     files = []
     for parent, folders, names in os.walk(path):
-        folders[:] = [
-            name
-            for name in folders
-            if not _BY_PRODUCT.fullmatch(name) and Path(parent, name).resolve() != output
-        ]
+        is_output = Path(parent).resolve() == output
+        folders[:] = [name for name in folders if not (is_output or _BY_PRODUCT.fullmatch(name))]
         files += [Path(parent, name) for name in names if not _BY_PRODUCT.fullmatch(name)]
     return sorted(filter(Path.is_file, files))
 

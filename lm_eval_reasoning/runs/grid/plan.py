@@ -109,9 +109,11 @@ class Planner:
         """Finding tasks by name takes the harness, so the answer is kept until a file changes."""
         folders = [self._harness.task_configs, *map(Path, include_path)]
         yamls = [str(file) for folder in folders for file in sorted(folder.rglob("*.yaml"))]
-        installed = [__version__, version("lm_eval"), Path.cwd(), yamls, self._contents(yamls)]
-        keys = [digest(digest(installed), selection) for selection in selections]
+        known = digest(__version__, version("lm_eval"), Path.cwd(), yamls, self._contents(yamls))
+        keys = [digest(known, selection) for selection in selections]
         distinct = dict(zip(keys, selections, strict=True))
+        for key in self._resolved.keys() - distinct.keys():
+            del self._resolved[key]
         stale = {key: selection for key, selection in distinct.items() if not self._is_known(key)}
         for key, units in zip(stale, resolve([*stale.values()]) if stale else [], strict=True):
             saved = [unit.model_dump() for unit in units]

@@ -64,7 +64,7 @@ def _expanded(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        value = re.sub(r"\$\{(\w+)\}", lambda found: os.environ[found[1]], value)
+        value = re.sub(r"\$\{([A-Z_][A-Z0-9_]+)\}", lambda found: os.environ[found[1]], value)
     except KeyError as error:
         raise ValueError(f"the environment variable {error} is not set") from None
     return str(Path(value).expanduser()) if value.startswith("~/") else value
