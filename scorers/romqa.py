@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import compress
 from statistics import fmean
 from typing import NamedTuple
+from unicodedata import normalize
 
 from lm_eval_reasoning.scorers.qa import harmonic_mean
 
@@ -51,6 +52,18 @@ def set_scores(predicted: Iterable[str], gold: Iterable[str], k: int | None = No
     precision = len(kept & wanted) / max(1, len(kept))
     recall = len(kept & wanted) / max(1, len(wanted))
     return SetScores(harmonic_mean(precision, recall), recall, precision, float(kept == wanted))
+
+
+def near_misses(predicted: Iterable[str], gold: Collection[str]) -> list[str]:
+    """Wrong labels that differ from an answer only in case, spacing, punctuation or encoding."""
+
+    def letters(label: str) -> str:
+        return re.sub(r"\W", "", normalize("NFKC", label).casefold())
+
+    exact = set(gold)
+    wrong = [label for label in predicted if label not in exact]
+    loose = set(map(letters, exact if wrong else ())) - {""}
+    return [label for label in wrong if letters(label) in loose]
 
 
 def cluster_minima(values: Iterable[float], clusters: Iterable[Hashable]) -> list[float]:

@@ -42,7 +42,14 @@ def score_romqa(data: Path, predictions: Path) -> dict[str, float]:
     ]
     if not any(doc["candidates"] for doc in docs):
         questions = [question._replace(candidate_answers=None) for question in questions]
-    return romqa.official_scores(questions, dict(pairs))
+    lists = dict(pairs)
+    if near := [label for q in questions for label in romqa.near_misses(lists[q.id], q.answers)]:
+        logger.warning(
+            "These labels count as wrong, since the official match is exact, but differ from an "
+            "answer only in case, spacing, punctuation or Unicode form: %s",
+            listed(near),
+        )
+    return romqa.official_scores(questions, lists)
 
 
 def score_nli4ct(data: Path, predictions: Path) -> dict[str, float]:

@@ -110,3 +110,18 @@ def test_two_runs_or_a_cut_log_are_refused(run, tmp_path, capsys):
     log.write_bytes(log.read_bytes()[:-50])
     main(["submission", str(log)])
     assert "line 6 is no row" in capsys.readouterr().err
+
+
+def test_an_open_log_without_the_newer_fields_rescores(run, tmp_path):
+    before = run("romqa_open")["romqa_open"]
+    (log,), (results,) = tmp_path.rglob("samples_*"), tmp_path.rglob("results_*")
+    rows = list(map(json.loads, log.read_text().splitlines()))
+    fields = ("id", "cluster_id", "cluster_size", "question", "sentences", "answers", "target")
+    log.write_text(
+        "".join(json.dumps(r | {"doc": {f: r["doc"][f] for f in fields}}) + "\n" for r in rows)
+    )
+    results.write_text(results.read_text().replace("romqa.listing.OpenRomqa", "romqa.OpenRomqa"))
+    main(["rescore", str(tmp_path), "--workers", "1"])
+    (rescored,) = tmp_path.rglob("rescored/results_*")
+    after = json.loads(rescored.read_text())["results"]["romqa_open"]
+    assert after["f1,none"] == before["f1,none"] > 0

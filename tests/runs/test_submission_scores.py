@@ -126,3 +126,13 @@ def test_malformed_nli4ct_submissions(shared, score, case, fault):
     ]
     is_sound = given in ([[("Prediction", label)]] for label in ("Entailment", "Contradiction"))
     assert not (is_sound and named in load(mini / "gold.json"))
+
+
+def test_ids_saved_as_floats_match_and_near_misses_are_named(score, tmp_path, caplog):
+    row = {"id": 7.0, "cluster_id": 1, "question": "Who?"}
+    row["complete_answer"] = [{"text": "Zo\u00eb"}, {"text": "Al"}]
+    (tmp_path / "data.json").write_text(json.dumps([row]))
+    (tmp_path / "own.json").write_text(json.dumps({"7": ["Zoe\u0308", "Al", "Bo", "al "]}))
+    scores = score("romqa", tmp_path / "data.json", tmp_path / "own.json")
+    assert (len(scores), scores["complete_precision_@kNone"]) == (32, 0.25)
+    assert caplog.messages[0].endswith(r': "Zoe\u0308", "al "')

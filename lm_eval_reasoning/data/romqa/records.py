@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
-from pydantic import AliasChoices, Field
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
 from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.data.json_stream import file_items
 from lm_eval_reasoning.data.romqa.files import Setting
-from lm_eval_reasoning.data.rows import Row, Text, validate_row
+from lm_eval_reasoning.data.rows import Row, Text, field_name, validate_row
 from lm_eval_reasoning.errors import UserError
 
 # `prepare romqa` marks its records, so that no score on them passes for one on RoMQA.
@@ -22,6 +22,15 @@ ORIGINS: dict[Origin, str] = {
 _BASELINE_SCORE, _BASELINE_SENTENCES = 0.65, 10
 
 
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+# A data frame may save the id 15 as 15.0.
+Id = Annotated[Text, BeforeValidator(_whole), AfterValidator(str.strip)]
+Direction = Annotated[Literal["subj", "obj"], BeforeValidator(lambda end: field_name(str(end)))]
+
+
 class Entity(Row):
     text: str
 
@@ -29,7 +38,7 @@ class Entity(Row):
 class Constraint(Row):
     prop: Entity
     other_ent: Entity
-    prop_dir: Literal["subj", "obj"]
+    prop_dir: Direction
     truthy: bool
 
 
@@ -58,8 +67,8 @@ class Pool(NamedTuple):
 
 
 class Record(Row):
-    id: Text
-    cluster_id: Text
+    id: Id
+    cluster_id: Id
     question: Text
     constraints: list[Constraint] = Field([])
     complete_answer: list[Entity] | None = None
@@ -72,7 +81,7 @@ class Record(Row):
         """A label that the file withholds is None."""
         answers = self.complete_answer
         return {
-            "id": self.id.strip(),
+            "id": self.id,
             "cluster_id": self.cluster_id,
             "question": self.question,
             "query": constraint_query(self.constraints),
@@ -149,7 +158,7 @@ def read_records(path: Path, setting: Setting | None) -> Iterator[Record]:
     rows: dict[str, int] = {}
     for number, item in enumerate(file_items(path), 1):
         record = validate_row(_MODELS[setting], item, f"{path}, row {number}")
-        if (earlier := rows.setdefault(record.id.strip(), number)) != number:
+        if (earlier := rows.setdefault(record.id, number)) != number:
             raise UserError(f"{path}: rows {earlier} and {number} both have the id {record.id}.")
         yield record
     if not rows:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from lm_eval_reasoning.data.json_stream import file_items
+from lm_eval_reasoning.data.romqa.records import Direction
 from lm_eval_reasoning.data.rows import Row, Text, validate_row
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.preparation.romqa.identifiers import Constraint, Kind, Question, number_of
@@ -29,7 +30,7 @@ _Entity = Annotated[int, _uri("Q")]
 class _Constraint(Row):
     prop: Annotated[int, _uri("P")]
     other_ent: _Entity
-    prop_dir: Literal["subj", "obj"]
+    prop_dir: Direction
     truthy: bool
 
 

@@ -6,6 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.preparation.romqa.database import Database
 from lm_eval_reasoning.preparation.romqa.identifiers import Constraint, Kind, Question, uri_of
@@ -45,7 +47,8 @@ def build_graph(graph: Database, trex: Path, wikidata: Path, asked: Iterable[Que
         graph.use("wikidata", "annotations")
         read_wikidata(wikidata, _wanted(graph, asked), graph)
     if not graph.progress("linked"):
-        graph.executescript(_LINK)
+        with tqdm(desc="Joining facts to names", bar_format="{desc} [{elapsed}]"):
+            graph.executescript(_LINK)
         graph.save("linked", True)
     if not graph.column("SELECT 1 FROM trips LIMIT 1"):
         raise UserError(
@@ -56,7 +59,8 @@ def build_graph(graph: Database, trex: Path, wikidata: Path, asked: Iterable[Que
 
 def _wanted(graph: Database, asked: Iterable[Question]) -> dict[str, set[int]]:
     entities, properties = set[int](), set[int]()
-    for subj, prop, obj in graph.execute("SELECT subj, prop, obj FROM spans"):
+    facts = graph.execute("SELECT subj, prop, obj FROM spans")
+    for subj, prop, obj in tqdm(facts, "Listing entities", unit=" facts", delay=2):
         entities.update((subj, obj))
         properties.add(prop)
     for question in asked:

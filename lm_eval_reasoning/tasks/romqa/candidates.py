@@ -138,8 +138,8 @@ class CandidateTask(Romqa[CandidateOptions]):
             )
         return prompts
 
-    def prompts(self, doc: Doc) -> list[Any]:
-        ((_, marked),) = super().prompts(doc)
+    def prompts(self, doc: Doc, shots: int = 0) -> list[tuple[Doc, str]]:
+        ((_, marked),) = super().prompts(doc, shots)
         return [(view, marked.replace(CANDIDATE, view["candidate"])) for view in self.views(doc)]
 
     def respond(self, reader: "Reader", requests: Sequence[Request]) -> list[Any]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
-from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.contracts.example import Example
 from lm_eval_reasoning.contracts.record import Doc, Record
 from lm_eval_reasoning.data import romqa
@@ -123,20 +122,7 @@ class Romqa(ReasoningTask[RomqaOptionsT]):
         return romqa.unpack(archive, name, cache_folder() / "romqa" / version)
 
     def training_examples(self, doc: Doc) -> list[Example]:
-        """An example for each prompt of a labelled document."""
-        if doc["answers"] is None:
-            return []
-        examples = []
-        for view, prompt in self.prompts(doc):
-            template = prompt_text(prompt)
-            examples.append(
-                Example(template, self._placed_evidence(view, template), view["target"])
-            )
-        return examples
-
-    def prompts(self, doc: Doc) -> list[Any]:
-        """Each view of the document, with its zero-shot prompt."""
-        return self.fewshot_context(doc, 0)
+        return [] if doc["answers"] is None else super().training_examples(doc)
 
     def cluster(self, doc: Doc) -> str:
         return str(doc["cluster_id"])

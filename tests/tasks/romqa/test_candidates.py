@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from lm_eval_reasoning.cli import main
 from lm_eval_reasoning.data.sources import SAMPLES
 from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.errors import UserError
@@ -135,6 +136,23 @@ def test_rag_picks_among_each_candidates_sentences(evaluate, believing, monkeypa
     evaluate(model, "romqa_closed", own_file(tmp_path, worst_first), limit=1)
     assert len(reader.seen) == 8
     assert all(f"Evidence: {asked(text)[1]} is large.\n" in text for text, _ in reader.seen)
+
+
+@pytest.mark.parametrize("with_evidence", [True, False])
+def test_a_corpus_is_searched_for_each_candidate(
+    evaluate, believing, monkeypatch, tmp_path, with_evidence
+):
+    names = ["Poland", "Spain", "Belgium", "Switzerland"]
+    passages = [json.dumps({"id": name, "text": f"{name} is large."}) for name in names]
+    (tmp_path / "corpus.jsonl").write_text("\n".join(passages))
+    index = str(tmp_path / "index")
+    main(["index", str(tmp_path / "corpus.jsonl"), "--output_path", index, "--retriever", "bm25"])
+    reader = believing(lambda *_: 1)
+    monkeypatch.setattr(rag, "load_engine", lambda *_: engine_for(reader))
+    model = rag.Rag(index=index, k=1, pretrained="unused")
+    evaluate(model, "romqa_closed", SAMPLE | {"with_evidence": with_evidence}, limit=1)
+    assert {asked(text)[1] for text, _ in reader.seen} == set(names)
+    assert all(f"{asked(text)[1]} is large." in text for text, _ in reader.seen)
 
 
 def test_a_real_model_is_scored_on_the_whole_word_after_a_chat_prompt(evaluate, smol):
