@@ -66,7 +66,7 @@ def boards_of(task: str, folder: Folder, names: Mapping[Run, Name]) -> list[Boar
 
 
 def _columns(systems: Sequence[System]) -> list[Column]:
-    """In the files' order, but for the headline metric, which comes first."""
+    """The headline metric first, and breakdowns such as `consistency_paraphrase` last."""
     metrics = dict.fromkeys(m for system in systems for run in system.runs for m in run.scores)
     columns = [column(metric, systems) for metric in metrics]
     is_ours = bool(systems[0].runs[0].family)
@@ -77,7 +77,12 @@ def _columns(systems: Sequence[System]) -> list[Column]:
         return has_direction, len(own.standings), is_official, own.higher_is_better is True
 
     headline = max(columns, key=claim, default=None)
-    return sorted(columns, key=lambda own: own is not headline)
+    stems = tuple(f"{metric.name}{mark}" for metric in metrics for mark in "_@")
+
+    def order(own: Column) -> tuple[bool, ...]:
+        return own is not headline, own.metric.name.startswith(stems), not own.higher_is_better
+
+    return sorted(columns, key=order)
 
 
 def _place(headline: Column, system: System) -> tuple[bool, int]:

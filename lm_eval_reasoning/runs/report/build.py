@@ -1,7 +1,12 @@
 """Read a folder, and write its page and tables."""
 
+import gc
+import multiprocessing
+import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +20,13 @@ from lm_eval_reasoning.runs.report.boards import boards_of
 from lm_eval_reasoning.runs.report.browser import MAX_PACKED, Packer
 from lm_eval_reasoning.runs.report.contents import Report
 from lm_eval_reasoning.runs.report.discovery import UNREADABLE, Folder, Note, discover
-from lm_eval_reasoning.runs.report.samples import LogReader
+from lm_eval_reasoning.runs.report.results import Run
+from lm_eval_reasoning.runs.report.samples import read_log
 from lm_eval_reasoning.runs.report.systems import Redactor, name_runs
 from lm_eval_reasoning.runs.report.training import training_charts
 
+# Fewer bytes of logs are read before other processes would have started.
+_PARALLEL_BYTES, _MAX_WORKERS = 100_000_000, 8
 WRITERS = {
     "index.html": page.html,
     "leaderboard.md": tables.markdown,
@@ -49,10 +57,11 @@ def read_report(root: Path, redacted: Redactor) -> Report:
         skipped = "".join(f"\n  {path}: {text}" for path, text in folder.notes[:5])
         raise UserError(f"{root} holds no results. Give the --output_path of your runs.{skipped}")
     names = name_runs(folder.runs, redacted)
-    with tempfile.TemporaryFile() as spool:
-        logs = LogReader(spool)
-        _read_logs(folder, logs)
-        packer = Packer(logs)
+    with tempfile.TemporaryDirectory() as scratch, _no_collection():
+        logged = (run for run in folder.runs if run.log_path.exists())
+        spools = {run: Path(scratch, str(number)) for number, run in enumerate(logged)}
+        _read_logs(folder, spools)
+        packer = Packer(spools)
         for task in _progress(sorted({run.task for run in folder.runs}), "Comparing"):
             for board in boards_of(task, folder, names):
                 report.boards.append(board)
@@ -66,12 +75,33 @@ def read_report(root: Path, redacted: Redactor) -> Report:
     return report
 
 
-def _read_logs(folder: Folder, logs: LogReader) -> None:
-    for run in _progress([run for run in folder.runs if run.log_path.exists()], "Reading logs"):
-        try:
-            run.rows = logs.read(run)
-        except UNREADABLE as error:
-            folder.skip_unreadable(run.log_path, error)
+def _read_logs(folder: Folder, spools: Mapping[Run, Path]) -> None:
+    is_large = sum(run.log_path.stat().st_size for run in spools) > _PARALLEL_BYTES
+    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
+    pool = (
+        ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=gc.disable)
+        if is_large
+        else ThreadPoolExecutor(1)
+    )
+    try:
+        reads = {run: pool.submit(read_log, run, spool) for run, spool in spools.items()}
+        for run, rows in _progress(reads.items(), "Reading logs"):
+            try:
+                run.rows = rows.result()
+            except UNREADABLE as error:
+                folder.skip_unreadable(run.log_path, error)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The collector would scan millions of rows again and again, and find no cycle."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _progress(items: Iterable[Any], doing: str) -> Any:

@@ -11,7 +11,8 @@ from lm_eval_reasoning.runs.report.results import Run
 # These change which rows there are, or when an answer is right. Every other option changes how the
 # model is asked, which is what a leaderboard compares.
 DECISIVE_OPTIONS = ("split", "relative_tolerance", "float_tolerance", "judge_model")
-_DATASET_KEYS = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "validation_split")
+_DATASET_KEYS = ("dataset_path", "dataset_name", "test_split", "validation_split")
+_NOT_OF_THE_DATA = {"cache_dir", "token", "trust_remote_code"}
 _ORIGIN, _LIMIT, _DOCUMENTS = "origin", "limit", "documents"
 
 # By task and aspect. An aspect that a run does not record is left out, and matches any.
@@ -54,13 +55,15 @@ def _task_facts(run: Run) -> dict[str, Any]:
     origin = "own data" if options.get("data_file") else ""
     files = run.metadata["data_files"] if run.family else {}
     hashes = {f"file {name}": own["sha256"][:8] for name, own in files.items()}
-    dataset = {key: run.task_config.get(key) for key in _DATASET_KEYS}
+    dataset = [run.task_config.get(key) for key in _DATASET_KEYS]
+    loading = run.task_config.get("dataset_kwargs") or {}
+    dataset.append({key: value for key, value in loading.items() if key not in _NOT_OF_THE_DATA})
     if size is None or total is None:
         extent = f"limit {limit:g}" if isinstance(limit, int | float) else ""
     else:
         extent = f"{size:,} of {total:,} documents" if size < total else ""
     rows = next(iter(run.rows.values()), ())
-    documents = _digest(sorted((r.document.doc_id, r.document.identity) for r in rows))
+    documents = _digest([(row.document.key, row.document.identity) for row in rows])
     # --samples picks any documents, and only a log says which.
     unknown = _digest(str(run.path)) if extent and limit is None else None
     return {

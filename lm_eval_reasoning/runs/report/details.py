@@ -1,7 +1,6 @@
 """What the sample browser shows of one row of a sample log, ours or the harness's own."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby
@@ -33,7 +32,9 @@ def describe(logged: Logged, values: Mapping[str, Any]) -> dict[str, Any]:
         "prompt_count": len(prompts),
         "votes": clipped(found.get("votes")),
         "error": trace.get("error"),
-        "scores": clipped(dict(values)),
+        "scores": {
+            n: round(v, 4) if isinstance(v, float) else clipped(v) for n, v in values.items()
+        },
         "details": clipped({name: own for name, own in found.items() if name not in _NOT_DETAILS}),
     }
 
@@ -63,16 +64,22 @@ def snippet(value: Any) -> str:
 
 
 def clipped(value: Any) -> Any:
-    """JSON that a browser reads, of a bounded size."""
+    """The same JSON, with long texts and lists cut."""
     if isinstance(value, str):
-        over, half = len(value) - MAX_CHARACTERS, MAX_CHARACTERS // 2
-        return f"{value[:half]}\n[{over:,} more in the log]\n{value[-half:]}" if over > 0 else value
+        return _clipped_text(value)
     if isinstance(value, dict):
         return {name: clipped(own) for name, own in value.items()}
     if isinstance(value, list):
         over = len(value) - MAX_ITEMS
         return [*map(clipped, value[:MAX_ITEMS]), *[f"[{over:,} more in the log]"] * (over > 0)]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    return value
+
+
+def _clipped_text(text: str) -> str:
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    half = MAX_CHARACTERS // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} more in the log]\n{text[-half:]}"
 
 
 def _requests(logged: Logged) -> Iterator[dict[str, Any]]:
@@ -126,22 +133,18 @@ def _prompt(requests: list[dict[str, Any]], gold: Any) -> dict[str, Any]:
 def _passages(request: Mapping[str, Any], gold: Any) -> dict[str, Any]:
     """Each passage as its text, score, whether it is gold and whether the model read it."""
     read = request.get("passages") or []
-    offered = [(own["text"], own["score"]) for own in request.get("retrieved") or ()]
-    offered = offered or [(text, None) for text in read]
-    wanted = {_plain(fact): fact for fact in gold}
-    # An index puts a passage's title on a line above its text.
-    forms = [{_plain(text), _plain(text.split("\n", 1)[-1])} for text, _ in offered]
-    found = set().union(*forms)
-    passages = [
-        [clipped(text), clipped(score), not own.isdisjoint(wanted), text in read]
-        for (text, score), own in zip(offered, forms, strict=True)
-    ]
-    missed = [fact for form, fact in wanted.items() if form not in found]
-    return {"passages": passages, "missed": missed} if passages else {}
-
-
-def _plain(text: str) -> str:
-    return text.strip().lower()
+    offered = request.get("retrieved") or [{"text": text, "score": None} for text in read]
+    wanted = {fact.strip().lower(): fact for fact in gold}
+    missed, whole, passages = dict(wanted), set(read), []
+    for passage in offered:
+        text, score = passage["text"], passage["score"]
+        form = text.strip().lower() if wanted else ""
+        if form not in wanted:
+            form = form.partition("\n")[2]  # an index puts a passage's title on a line above it
+        missed.pop(form, None)
+        rounded = score and f"{score:.4g}"
+        passages.append((_clipped_text(text), rounded, form in wanted, text in whole))
+    return {"passages": passages, "missed": list(missed.values())} if passages else {}
 
 
 def _log_likelihoods(responses: list[Any]) -> list[float]:

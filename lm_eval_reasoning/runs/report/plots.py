@@ -14,7 +14,7 @@ from lm_eval_reasoning.scorers.intervals import Interval
 # Metrics that are the points of one curve: their names, and the chart's title and x axis.
 _CURVES: list[tuple[re.Pattern[str], str, str, Any]] = [
     (re.compile(r"(maj@|pass@)(\d+)"), "{}k", "k, the number of samples", "log"),
-    (re.compile(r"(.+)@round(\d+)"), "Debate: {} by round", "round", "whole"),
+    (re.compile(r"(.+)@round(\d+)"), "{} by round of debate", "round", "whole"),
 ]
 _MAX_CURVES = 4
 _PARTITIONS = ("static", "temporal", "disputable")

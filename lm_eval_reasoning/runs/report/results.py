@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pydantic import BaseModel, Field, StrictInt, ValidationError
+
 from lm_eval_reasoning.contracts.record import LOSSES, split_round
 from lm_eval_reasoning.runs.grid.manifest import ManifestCell
 from lm_eval_reasoning.scorers.estimates import Estimate
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(\.\d+)?$")
 NO_FILTER = "none"
+_NUMBER = (float, int)
 # What --predict_only reports in place of a score.
 _NOT_METRICS = {"alias", "name", "sample_len", "sample_count", "samples", "bypass"}
 # Our models add these to any task. In our own tasks, every whole number is a count.
@@ -67,7 +70,8 @@ class Run:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return self.task_config.get("metadata") or {}
+        found = self.task_config.get("metadata")
+        return found if isinstance(found, dict) else {}
 
     @property
     def family(self) -> str | None:
@@ -108,15 +112,32 @@ class Run:
         return found if isinstance(found, bool) else None
 
 
+class _TaskConfig(BaseModel):
+    metric_list: list[dict[str, Any]] | None = None
+    generation_kwargs: dict[str, Any] | None = None
+    dataset_kwargs: dict[str, Any] | None = None
+
+
+class _ResultsFile(BaseModel):
+    """As much of its shape as we rely on. Older releases of the harness save less."""
+
+    results: dict[str, dict[str, Any]] = Field(min_length=1)
+    config: dict[str, Any] | None = None
+    configs: dict[str, _TaskConfig] | None = None
+    group_subtasks: dict[str, list[str]] | None = None
+    higher_is_better: dict[str, dict[str, Any] | None] | None = None
+    versions: dict[str, Any] | None = None
+    shots: dict[str, Any] | None = Field(None, alias="n-shot")
+    sizes: dict[str, dict[str, StrictInt]] | None = Field(None, alias="n-samples")
+
+
 def read_runs(path: Path) -> list[Run]:
     """Raises ValueError for a file that is cut off or of another kind."""
     saved = json.loads(path.read_bytes())
-    table = saved.get("results") if isinstance(saved, dict) else None
-    if not (isinstance(table, dict) and table and all(isinstance(r, dict) for r in table.values())):
-        raise ValueError("it has no table of results by task")
-    for name in ("config", "configs", "versions", "n-samples", "higher_is_better", "n-shot"):
-        if not isinstance(saved.get(name) or {}, dict):
-            raise ValueError(f"its '{name}' is not the harness's")
+    try:
+        table = _ResultsFile.model_validate(saved).results
+    except ValidationError:
+        raise ValueError("it is no results file of the harness") from None
     runs = {task: Run(path, task, saved, {}, {}) for task in table}
     children = saved.get("group_subtasks") or {}
     for run in runs.values():
@@ -134,15 +155,17 @@ def _leaves(group: str, children: Mapping[str, list[str]]) -> Iterator[str]:
 def _read_scores(run: Run, row: Mapping[str, Any]) -> None:
     for key, value in row.items():
         name, comma, filter_name = key.partition(",")
-        if name in _NOT_METRICS or name.endswith("_stderr") or not is_number(value):
+        if name in _NOT_METRICS or name.endswith("_stderr") or not isinstance(value, _NUMBER):
             continue
         stderr = row.get(f"{name}_stderr{comma}{filter_name}")
         if (run.family or name in _COUNTS) and isinstance(value, int) and not is_number(stderr):
             run.counts[name] = value
+        elif not is_number(value):
+            run.counts[f"{name} not finite"] = 1
         else:
             estimate = Estimate(float(value), stderr if is_number(stderr) else None)
             run.scores[Metric(name, filter_name or NO_FILTER)] = estimate
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, _NUMBER) and math.isfinite(value)

@@ -22,13 +22,15 @@ from lm_eval_reasoning.scorers.comparison import (
 )
 from lm_eval_reasoning.scorers.intervals import CONFIDENCE, SHARE, Bounds, Interval, interval
 
-# These may lie between 0 and 1 without being a share of anything.
+_SHARES = re.compile(r"^auroc|_acc$")
+# Other metrics with these words may lie between 0 and 1 without being a share of anything.
 _NOT_SHARES = re.compile(
     r"entropy|persuasion|perplexity|bleu|chrf|(^|_)(ppl|bits|loss|prr|mcc|ter|wer|mse|drawn)($|[_@])"
     r"|matthews|pearson|spearman|likelihood_diff|brier|(^|_)diff($|_)"
 )
 # Their documents come in clusters, whose number only a sample log tells.
 _CLUSTERED_FAMILIES = {"romqa", "nli4ct", "dynamicqa"}
+_LARGEST_EXPONENT = 700
 
 
 @dataclass
@@ -77,11 +79,10 @@ def column(metric: Metric, systems: Sequence[System]) -> Column:
     for system, own in runs.items():
         by_seed = [run.scores[metric].value for run in own]
         if system in measured:
-            _, low, high = found_interval = score_interval(measured[system], result.bounds)
+            ratio, low, high = score_interval(measured[system], result.bounds)
             if exponential and low is not None and high is not None:
-                low, high = (
-                    fmean(by_seed) * math.exp(x - found_interval.value) for x in (low, high)
-                )
+                factor = math.exp(min(high - ratio, _LARGEST_EXPONENT))
+                low, high = fmean(by_seed) / factor, fmean(by_seed) * factor
         else:
             _, low, high = _from_stderr(own, metric, result.bounds)
         result.standings[system] = Standing(
@@ -98,7 +99,7 @@ def column(metric: Metric, systems: Sequence[System]) -> Column:
 def _is_share(metric: Metric, runs: Sequence[Run], parts: Mapping[Run, Parts]) -> bool:
     terms = (term for found in parts.values() for term in found.terms)
     return (
-        not _NOT_SHARES.search(metric.name)
+        bool(_SHARES.search(metric.name) or not _NOT_SHARES.search(metric.name))
         and all(0 <= run.scores[metric].value <= 1 for run in runs)
         and all(0 <= numerator <= denominator for _, numerator, denominator in terms)
     )
@@ -110,7 +111,7 @@ def _measured(
     """Lines all runs up by document, whatever the order of their logs."""
     documents = {term.document for found in parts.values() for term in found.terms}
     # Where one log names a document's cluster and an older one does not, the first is right.
-    owners = {d.key: d.cluster or d.key for d in sorted(documents, key=lambda d: bool(d.cluster))}
+    owners = {d.key: d.cluster or d.key for d in sorted(documents, key=lambda d: d.cluster or "")}
     places = {key: place for place, key in enumerate(sorted(owners))}
     numbers = {owner: n for n, owner in enumerate(dict.fromkeys(owners[key] for key in places))}
     clusters = np.array([numbers[owners[key]] for key in places], np.intp)

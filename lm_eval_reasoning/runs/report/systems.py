@@ -1,6 +1,7 @@
 """Name each run by its model and by the settings in which it differs, and gather its seeds."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -153,6 +154,7 @@ def _task_settings(run: Run) -> Settings:
     # A function among the choices is saved as its source, which is as stable as a template.
     prompt = None if run.options.get("fewshot") else [config.get(key) for key in _PROMPT_KEYS]
     settings |= {"repeats": config.get("repeats"), "prompt": prompt and _digest(prompt)}
+    settings["filters"] = config.get("filter_list") and _digest(config["filter_list"])
     return _kept(settings | (config.get("generation_kwargs") or {}))
 
 
@@ -181,4 +183,5 @@ def _pairs(settings: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
 
 
 def _digest(value: Any) -> str:
-    return xxh32_hexdigest(json.dumps(value).encode())[:4]
+    """Some functions are saved with their address, which no two processes share."""
+    return xxh32_hexdigest(re.sub(r" at 0x\w+", "", json.dumps(value)).encode())[:6]

@@ -99,6 +99,20 @@ def test_votes_are_plotted(real_run, read):
     assert points == {k: saved[f"maj@{k},none"] for k in (1, 2, 4)}
 
 
+def test_auroc_is_never_tested_and_its_interval_ends_at_one(write_run, report):
+    name = "auroc_semantic_entropy_original"
+
+    def edit(saved):
+        saved["results"]["quiz"] = {f"{name},none": 0.95, f"{name}_stderr,none": 0.05}
+        saved["higher_is_better"]["quiz"] = {name: True}
+
+    for model in NAMES:
+        write_run(model, [0, 1] * 20, edit=edit)
+    for row in report():
+        assert 0.7 < row["low"] < 0.95 < row["high"] < 1
+        assert row["p"] == ""
+
+
 def test_entropy_by_partition(write_run, read):
     names = ["semantic_entropy_no_context", "coherent_persuasion", "coherent_persuasion_stubborn"]
     for value, task in enumerate(["dynamicqa_temporal", "dynamicqa_static"]):
@@ -110,6 +124,24 @@ def test_entropy_by_partition(write_run, read):
     assert [chart.y_label for chart in charts] == names[:2]
     points = charts[0].series[0].points
     assert [(x, point.value) for x, point in points.items()] == [("static", 1.5), ("temporal", 0.5)]
+
+
+def test_a_debate_is_plotted_by_round(write_run, read):
+    def edit(saved):
+        saved["results"]["quiz"] |= {"acc@round1,none": 0.25, "acc@round2,none": 0.5}
+
+    def row(n):
+        return {
+            "metrics": ["acc", "acc@round1", "acc@round2"],
+            "acc@round1": n < 1,
+            "acc@round2": n < 2,
+        }
+
+    write_run("m", [1, 1, 0, 0], edit=edit, row=row)
+    (chart,) = board_charts(read().boards[0])
+    first = stats.binomtest(1, 4).proportion_ci()
+    assert chart.series[0].points[1] == pytest.approx((0.25, *first))
+    assert chart.series[0].points[2].value == 0.5
 
 
 def test_the_harness_own_filters_aggregations_and_groups(real_run, report, tmp_path_factory):

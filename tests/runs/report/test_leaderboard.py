@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from lm_eval_reasoning.cli import main
+from lm_eval_reasoning.runs.report import build
 from lm_eval_reasoning.runs.report.plots import board_charts
 
 
@@ -203,6 +204,17 @@ def test_keys_stay_out_and_the_same_results_give_the_same_files(write_run, repor
     first = written()
     assert len(first) == 4 and "sk-secret" not in "".join(first.values())
     assert written() == first
+
+
+def test_worker_processes_give_the_same_page(write_run, report, tmp_path, monkeypatch):
+    write_run("a", right(30))
+    write_run("b", right(20))
+    next(write_run("torn", right(9), folder="torn").parent.glob("samples_*")).write_text("{")
+    report()
+    alone = (tmp_path / "index.html").read_text()
+    monkeypatch.setattr(build, "_PARALLEL_BYTES", 0)
+    report()
+    assert (tmp_path / "index.html").read_text() == alone
 
 
 def test_it_imports_neither_torch_nor_the_harness(write_run, tmp_path):

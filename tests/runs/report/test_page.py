@@ -106,7 +106,7 @@ def test_filtering_to_wrong_answers_and_disagreements(write_run, show):
 def test_text_stays_text(write_run, show):
     def row(number):
         texts = {"doc": {MARKUP: MARKUP}, "resps": [[MARKUP]], "filtered_resps": [MARKUP]}
-        return texts | {"arguments": {"gen_args_0": {"arg_0": MARKUP + "\ud800"}}, "odd": 1e999}
+        return texts | {"arguments": {"gen_args_0": {"arg_0": MARKUP + "\u2028"}}, "odd": 1e999}
 
     for k in (1, 2):
         write_run(MARKUP + "$^$", [0, 1], row=row, arguments={"k": k})

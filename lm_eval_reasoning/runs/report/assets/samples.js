@@ -1,4 +1,5 @@
 const PAGE_SIZE = 20;
+const FULL_SCORE = 10000;
 
 // Each is given the two runs' scores and answers. A document with no score is null.
 const FILTERS = {
@@ -45,7 +46,8 @@ class SampleBrowser {
 
   outcome(run, place) {
     const scores = this.index.metrics[this.controls.metric.value]?.[1];
-    return { answer: this.index.answers[run][place], score: scores ? scores[run][place] : null };
+    const score = scores?.[run][place] ?? null;
+    return { answer: this.index.answers[run][place], score: score && score / FULL_SCORE };
   }
 
   filter() {
