@@ -25,6 +25,7 @@ from lm_eval_reasoning.data.settings import Section, read_settings
 from lm_eval_reasoning.errors import UserError, did_you_mean
 
 CONFIGS = (Path(__file__).parents[2] / "configs").resolve()
+_NUMBER = re.compile(r"(0|[1-9][0-9]*)(\.[0-9]+)?")
 _HINTS = {
     "log_samples": "Remove it: samples are always logged.",
     "output_path": "Give it on the command line, as --output_path.",
@@ -143,6 +144,13 @@ class Settings(GridSection):
     device: str = "cuda:0"
     trust_remote_code: bool = False
     confirm_run_unsafe_code: bool = False
+
+    @field_validator("gen_kwargs")
+    @classmethod
+    def _numbers(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A number in quotes would reach the model as text."""
+        quoted = {k: v for k, v in kwargs.items() if isinstance(v, str) and k != "until"}
+        return kwargs | {k: json.loads(v) for k, v in quoted.items() if _NUMBER.fullmatch(v)}
 
     @field_validator("batch_size")
     @classmethod

@@ -249,7 +249,7 @@ def test_ctrl_c_ends_the_worker_and_keeps_its_generations(study, server):
 def test_keys_reach_the_server_and_no_file_or_log(study, server, capfd):
     def entry(name, key, **arguments):
         given = {
-            "auth_token": key,
+            "header": {"Authorization": f"Bearer {key}"},
             "base_url": f"{server.entry['model_args']['base_url']}?key={KEY}",
         }
         own = server.entry["model_args"] | given | arguments

@@ -13,6 +13,7 @@ from lm_eval_reasoning.runs.grid.variants import variants_of
 CLEAN = """\
 tasks: [a, b]
 limit: 5
+gen_kwargs: {top_p: 0.5}
 seeds: [1, 2]
 models:
   - name: flan
@@ -42,6 +43,8 @@ def read(tmp_path):
         ("tasks: [a, b]", "tasks: a b"),
         ("limit: 5", "limit: '5'\nmetadata:\nsweep:"),
         ("[1, 2]", "1,2"),
+        ("0.5", "'0.5'"),
+        ("0.5", "5e-1"),
         ("model_args", "Model-Args"),
         ("{pretrained: google/flan, k: 5}", "pretrained=google/flan,k=5"),
         ("{pretrained: google/flan, k: 5}", "pretrained = google/flan, k = 5,"),
@@ -65,7 +68,7 @@ def test_a_grid_as_people_type_it_is_the_same_grid(read, clean, typed):
         ("[1, 2]", "3", r"write \[3\] for that one seed"),
         ("limit: 5", "limit: 0", "limit.*greater than 0"),
         ("limit: 5", "limit: 5\nlimit: 6", "line 3.*twice"),
-        ("    model:", "\tmodel:", "line 6.*tabs"),
+        ("    model:", "\tmodel:", "line 7.*tabs"),
         ("model: rag", "pretrained: x", "Put it in model_args"),
         ("limit: 5", "log_samples: true", "always logged"),
         ("limit: 5", "sweep: {k: [1, 2]}", "model_args.k, metadata.k"),
