@@ -111,11 +111,8 @@ class Debate(Reader):
     def _refuse_twins(self) -> None:
         for first, second in combinations(self.agents, 2):
             settings = first.settings({})
-            same = (first.plan, first.system, settings) == (
-                second.plan,
-                second.system,
-                second.settings({}),
-            )
+            is_copy = (first.plan, first.system) == (second.plan, second.system)
+            same = is_copy and settings == second.settings({})
             if same and (settings.greedy or settings.top_k == 1):
                 raise UserError(
                     f"{first.name} and {second.name} are one model with greedy decoding, so they "

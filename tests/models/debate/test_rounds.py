@@ -115,16 +115,16 @@ def test_a_task_with_no_vote_of_its_own(evaluate, serve, panel, round_of, tmp_pa
 
 
 def test_the_proof_checker_has_no_say_in_the_vote(evaluate, serve, panel, monkeypatch):
-    from lm_eval_reasoning.scorers import isabelle
+    from lm_eval_reasoning.scorers.isabelle import Verdict
+    from lm_eval_reasoning.tasks import minif2f
 
-    def check(attempts, **_):
-        proofs = [attempt.completion for attempt in attempts]
-        return [
-            isabelle.Verdict("proved", proof=p) if p == "by auto" else isabelle.Verdict("failed")
-            for p in proofs
-        ]
+    def checked(proof):
+        return Verdict("proved", proof=proof) if proof == "by auto" else Verdict("failed")
 
-    monkeypatch.setattr(isabelle, "check_proofs", check)
+    def score_batch(task, records):
+        return [minif2f._verdict([*map(checked, r.exchanges[0].responses)]) for r in records]
+
+    monkeypatch.setattr(minif2f.Minif2f, "score_batch", score_batch)
     server = serve(lambda call: "by auto" if call["model"] == "a" else "by simp")
     arguments = panel(server.url, rounds=1)
     results = evaluate("debate", "minif2f_isabelle", SAMPLE, model_args=arguments, limit=1)
