@@ -38,6 +38,11 @@ def _common_subsequence(first: list[str], second: list[str]) -> int:
     return lengths[-1]
 
 
+def has_words(text: str) -> bool:
+    """Whether `matches` sees anything in it."""
+    return bool(_WORD.search(text.lower()))
+
+
 def matches(answer: str, gold: str) -> bool:
     """ROUGE-L F1 above 0.3, in integers so that a score of exactly 0.3 never rounds up."""
     first, second = _tokens(answer), _tokens(gold)

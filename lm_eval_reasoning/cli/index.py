@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> None:
     from lm_eval_reasoning.retrieval.index.build import build_index
 
     def load_embedder() -> Any:
-        from lm_eval_reasoning.models.backends import side_device
+        from lm_eval_reasoning.engines.devices import side_device
         from lm_eval_reasoning.retrieval.index.embedder import Embedder
 
         return Embedder(given.retriever, given.passage_encoder, side_device(given.device))
@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="lm-eval-reasoning index",
-        description="Build a corpus index for `rag`. After a stop, the same command resumes.",
+        description="Build a corpus index for index=. After a stop, the same command resumes.",
     )
     add = parser.add_argument
     add("files", nargs="*", type=Path, help="JSON Lines, TSV or CSV (also .gz, .bz2), or Parquet")

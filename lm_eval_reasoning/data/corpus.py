@@ -2,7 +2,6 @@
 
 import csv
 import json
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,11 +12,13 @@ from unicodedata import normalize
 
 from lm_eval_reasoning.data.rows import (
     JSON_START,
-    OPENERS,
     field_name,
     find_header,
+    is_missing,
     json_rows,
+    opened_text,
     read_text,
+    table_body,
     table_reader,
 )
 from lm_eval_reasoning.errors import UserError
@@ -96,19 +97,14 @@ class Corpus:
         if path.suffix.lower() in (".parquet", ".pq"):
             yield from self._parquet_rows(path)
             return
-        try:
-            with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
-                lines = _lines(path, file)
-                head = list(islice(lines, _HEAD_LINES))
-                start = "".join(line[: 2**16] for line in head)
-                if JSON_START.match(start) and not self.columns:
-                    yield from _json_rows(path, head, lines)
-                else:
-                    yield from self._table_rows(path, start, chain(head, lines))
-        except UnicodeDecodeError:
-            raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except (OSError, EOFError, zlib.error) as error:
-            raise UserError(f"Cannot read {path}: {error}. It may be cut off.") from None
+        with opened_text(path) as file:
+            lines = _lines(path, file)
+            head = list(islice(lines, _HEAD_LINES))
+            start = "".join(line[: 2**16] for line in head)
+            if JSON_START.match(start) and not self.columns:
+                yield from _json_rows(path, head, lines)
+            else:
+                yield from self._table_rows(path, start, chain(head, lines))
 
     def _table_rows(self, path: Path, start: str, lines: Iterable[str]) -> PlacedRows:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
@@ -130,9 +126,7 @@ class Corpus:
         else:
             reader = table_reader(lines, start, delimiter, titles)
         try:
-            for cells in islice(reader, titles + 1, None):
-                if not "".join(cells).strip() or _is_header(cells, header):
-                    continue
+            for cells in table_body(reader, titles, header):
                 place = f"{path}, line {reader.line_num}"
                 if "".join(cells[len(header) :]).strip() or len(cells) < _used(header):
                     raise UserError(
@@ -226,15 +220,7 @@ def _as_text(row: dict[str, Any], key: str) -> str:
     value = row[key]
     if isinstance(value, list | dict | bytes):
         raise UserError(f"the field '{key}' must be text, not {type(value).__name__}.")
-    return "" if value is None else str(value).strip()
-
-
-def _is_header(cells: list[str], header: list[str]) -> bool:
-    """Joined files repeat their header."""
-    return len(cells) == len(header) and all(
-        len(cell) < len(name) + 8 and field_name(cell) == name
-        for cell, name in zip(cells, header, strict=True)
-    )
+    return "" if is_missing(value) else str(value).strip()
 
 
 def _used(header: list[str]) -> int:

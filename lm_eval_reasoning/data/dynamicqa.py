@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from lm_eval_reasoning.data.rows import Row, Text
+from lm_eval_reasoning.data.rows import ProseRow, Text
 from lm_eval_reasoning.data.sources import Repository
 
 _REPOSITORY = Repository("copenlu/dynamicqa", "4c6d2cb15d6988c339443501ecdda84544462440")
@@ -26,7 +26,7 @@ _PLACEHOLDER = "[ENTITY]"
 _Name = Annotated[Text, AfterValidator(str.strip)]
 
 
-class FactRow(Row):
+class FactRow(ProseRow):
     """A static or temporal fact. Its context marks the place of the answer."""
 
     id: str = ""

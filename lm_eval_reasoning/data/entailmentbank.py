@@ -5,8 +5,7 @@ from pathlib import Path
 
 from lm_eval_reasoning.data.rows import Row, read_rows
 from lm_eval_reasoning.data.sources import Repository
-from lm_eval_reasoning.data.statements import REPOSITORY as REPOSITORY
-from lm_eval_reasoning.data.statements import QuestionRow as QuestionRow
+from lm_eval_reasoning.data.statements import REPOSITORY, QuestionRow
 
 QA_SOURCES = {
     "task1": REPOSITORY.file(
@@ -74,7 +73,7 @@ class _FlatRow(Row):
 
 
 def as_sentence(text: str) -> str:
-    return f"{text.capitalize()}."
+    return f"{text.strip().capitalize()}."
 
 
 def context_facts(context: str) -> list[str]:

@@ -6,17 +6,29 @@ import gzip
 import io
 import json
 import re
+import zlib
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+from math import isnan
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TextIO, TypeVar
+from unicodedata import normalize
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    field_validator,
+)
 
 from lm_eval_reasoning.errors import UserError
 
 MAX_CHARACTERS = 2**30
 _MAX_TITLE_ROWS = 20
+_LONGEST_NAME = 200
 OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open}
 JSON_START = re.compile(r"\s*(\{|\[\s*[\[{\]])")
 _SPACE = re.compile(r"\s*")
@@ -26,6 +38,22 @@ class Row(BaseModel):
     """The base of row models. Fields that a model does not name are ignored."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class ProseRow(Row):
+    """Natural language. An accent is joined to its letter, as models write it."""
+
+    @field_validator("*")
+    @classmethod
+    def _composed(cls, value: str | list[str]) -> str | list[str]:
+        if isinstance(value, list):
+            return [normalize("NFC", text) for text in value]
+        return normalize("NFC", value)
+
+
+def is_missing(value: Any) -> bool:
+    """pandas writes an empty cell as NaN."""
+    return value is None or (isinstance(value, float) and isnan(value))
 
 
 def _not_blank(text: str) -> str:
@@ -60,14 +88,21 @@ def read_rows(path: Path, model: type[RowT]) -> list[RowT]:
     return rows
 
 
-def read_text(path: Path) -> str:
+@contextmanager
+def opened_text(path: Path) -> Iterator[TextIO]:
     try:
         with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
-            text: str = file.read(MAX_CHARACTERS + 1)
+            yield file
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, EOFError) as error:
-        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or f"{error}. It may be cut off"
+        raise UserError(f"Cannot read {path}: {reason}.") from None
+
+
+def read_text(path: Path) -> str:
+    with opened_text(path) as file:
+        text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"{path} holds over {MAX_CHARACTERS:,} characters. Split it.")
     return text
@@ -80,7 +115,7 @@ def validate_row(model: type[RowT], row: Any, place: str) -> RowT:
     for name, value in row.items():
         if field_name(name) in fields and field_name(name) in model.model_fields:
             raise UserError(f"{place}: the field '{field_name(name)}' is given twice. Remove one.")
-        if value is not None:
+        if not is_missing(value):
             fields[field_name(name)] = value
     try:
         return model.model_validate(fields)
@@ -120,9 +155,7 @@ def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tu
     delimiter, titles, header = find_header(path, text, required)
     reader = table_reader(io.StringIO(text), text, delimiter, titles)
     try:
-        for cells in islice(reader, titles + 1, None):
-            if not "".join(cells).strip() or list(map(field_name, cells)) == header:
-                continue
+        for cells in table_body(reader, titles, header):
             place = f"line {reader.line_num}"
             if "".join(cells[len(header) :]).strip():
                 raise UserError(
@@ -132,6 +165,17 @@ def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tu
             yield place, {name: cell for name, cell in zip(header, cells, strict=False) if cell}
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def table_body(reader: Iterable[list[str]], titles: int, header: list[str]) -> Iterator[list[str]]:
+    """The rows below the header, but for empty ones and the headers of files that were joined."""
+    for cells in islice(reader, titles + 1, None):
+        is_header = len(cells) == len(header) and all(
+            field_name(cell[:_LONGEST_NAME]) == name
+            for cell, name in zip(cells, header, strict=True)
+        )
+        if not is_header and "".join(cells).strip():
+            yield cells
 
 
 def table_reader(lines: Iterable[str], opening: str, delimiter: str, titles: int) -> Any:

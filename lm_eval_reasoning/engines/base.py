@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from lm_eval_reasoning.engines.types import Detail, Draw, Job, Sample, Score, Se
 from lm_eval_reasoning.errors import UserError
 
 Finished = list[tuple[Draw, Sample]]
-_SCORES_PER_WRITE = 1024
 
 
 class Engine(ABC):
@@ -31,6 +31,8 @@ class Engine(ABC):
     can_score = True
     # How many of a step's likeliest tokens Detail.TOP_LOGPROBS gives.
     top_count = 0
+    # Where results are stored a call at a time: enough sequences to fill a GPU's batch.
+    sequences_per_call = 1024
 
     def __init__(self, lm: LM, store: Path | None = None) -> None:
         self.lm = lm
@@ -58,6 +60,10 @@ class Engine(ABC):
     def discover_details(self, job: Job) -> None:  # noqa: B027
         """Bring `details` up to date, where only a trial with such a job can tell."""
 
+    def guesses(self, jobs: Sequence[Job], count: int, progress: bool) -> dict[Job, list[str]]:
+        """`count` texts for each greedy job, its ordinary output first. Empty if it cannot."""
+        return {}
+
     def describe(self) -> dict[str, Any]:
         """What is saved with the results."""
         return {"adapter": type(self).__name__}
@@ -75,6 +81,10 @@ class Engine(ABC):
     def store(self) -> Store | None:
         path = self._store_path or current_run().store
         return Store(path) if path and self.identity else None
+
+    def settings(self, gen_kwargs: Mapping[str, Any]) -> Settings:
+        """The harness's generation kwargs, with this model's limit where they name none."""
+        return Settings.from_kwargs(gen_kwargs, getattr(self.lm, "max_gen_toks", None) or 256)
 
     def seeded(self, settings: Settings) -> Settings:
         """The settings with the run's seed, if they sample and name none."""
@@ -115,7 +125,7 @@ class Engine(ABC):
         for draw in dict.fromkeys(draws):
             number = 0 if draw.job.settings.greedy else draw.number
             askers[Draw(seeded(draw.job), number)].append(draw)
-        with self._progress("Generating", len(askers), progress) as bar:
+        with self.progress("Generating", len(askers), progress) as bar:
             for finished in self._stored_or_drawn(list(askers), details):
                 bar.update(len(finished))
                 yield from ((asker, sample) for draw, sample in finished for asker in askers[draw])
@@ -141,27 +151,31 @@ class Engine(ABC):
                 store.put({keys[draw]: new.as_json() for draw, new in finished})
                 yield finished
 
-    def score(self, pairs: Sequence[tuple[str, str]]) -> list[Score]:
+    def score(self, pairs: Sequence[tuple[str, str]], progress: bool = True) -> list[Score]:
         """The log-probability of each continuation after its context."""
         distinct = sorted(set(pairs))
         if (store := self.store) is None:
-            scores = dict(zip(distinct, self._score(distinct), strict=True))
+            scores = dict(zip(distinct, self._score(distinct, progress), strict=True))
             return [scores[pair] for pair in pairs]
         keys = {pair: digest(self.identity, "score", pair) for pair in distinct}
         stored = store.get(keys.values())
         scores = {pair: Score(*stored[key]) for pair, key in keys.items() if key in stored}
-        for chunk in chunked([pair for pair in distinct if pair not in scores], _SCORES_PER_WRITE):
-            new = dict(zip(chunk, self._score(chunk), strict=True))
+        missing = [pair for pair in distinct if pair not in scores]
+        for chunk in chunked(missing, self.sequences_per_call):
+            new = dict(zip(chunk, self._score(chunk, progress), strict=True))
             store.put({keys[pair]: score for pair, score in new.items()})
             scores |= new
         return [scores[pair] for pair in pairs]
 
-    def _score(self, pairs: Sequence[tuple[str, str]]) -> list[Score]:
+    def _score(self, pairs: Sequence[tuple[str, str]], progress: bool) -> list[Score]:
         requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-        results = self.lm.loglikelihood(requests) if requests else []
+        # The harness's interface does not promise this argument.
+        can_hide = "disable_tqdm" in signature(self.lm.loglikelihood).parameters
+        options = {"disable_tqdm": not progress} if can_hide else {}
+        results = self.lm.loglikelihood(requests, **options) if requests else []
         return [Score(float(logprob), bool(is_greedy)) for logprob, is_greedy in results]
 
-    def _progress(self, what: str, total: int, shown: bool) -> Any:
+    def progress(self, what: str, total: int, shown: bool) -> Any:
         return tqdm(total=total, desc=what, disable=not (shown and total) or self.lm.rank != 0)
 
 
@@ -179,3 +193,9 @@ def by_job(draws: Iterable[Draw]) -> dict[Job, list[Draw]]:
     for draw in draws:
         jobs[draw.job].append(draw)
     return jobs
+
+
+def refuse_extra_settings(system: str, draws: Iterable[Draw]) -> None:
+    for settings in {draw.job.settings for draw in draws}:
+        if settings.extra:
+            raise UserError(f"{system} has no setting '{min(settings.extra)}'. Remove it.")

@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
 from lm_eval_reasoning.engines.hf.batches import length_batches, tokens_per_pass
-from lm_eval_reasoning.engines.hf.engine import shrinking
+from lm_eval_reasoning.engines.hf.checkpoints import check_tokenizer
 from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.memory import shrinking
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.clustering import Pair
 
@@ -31,7 +32,7 @@ class Nli:
         self.name = name = str(Path(name).expanduser())
         config = _load(transformers.AutoConfig, name)
         self._entailment = _entailment_label(name, config.id2label)
-        self._tokenizer = _load(transformers.AutoTokenizer, name)
+        self._tokenizer = check_tokenizer(_load(transformers.AutoTokenizer, name))
         self._model, report = _load(
             transformers.AutoModelForSequenceClassification,
             name,
@@ -108,24 +109,6 @@ def why_unavailable(name: str) -> str | None:
     except UserError as error:
         return str(error)
     return None
-
-
-def check_device(requested: str | None) -> None:
-    """This starts no accelerator, since vLLM may still have to fork."""
-    try:
-        device = torch.device(requested or "cpu")
-        exists = (device.index or 0) < torch.get_device_module(device).device_count()
-    except RuntimeError:
-        exists = False
-    if not exists:
-        raise UserError(f"This machine has no device '{requested}'. Set nli_device to cpu.")
-
-
-def nli_device(requested: str | None, lm: Any = None) -> Any:
-    """Beside the language model if that runs in torch, and otherwise on a GPU if there is one."""
-    if requested is None and isinstance(device := getattr(lm, "device", None), torch.device):
-        return device
-    return requested or ("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def _load(loader: Any, name: str, **options: Any) -> Any:

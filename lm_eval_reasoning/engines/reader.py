@@ -8,10 +8,11 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
 from lm_eval_reasoning.contracts.evidence import Kind, Prompt, prompt_text
-from lm_eval_reasoning.contracts.request import GUESSES, Request
+from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.engines.base import Engine
-from lm_eval_reasoning.engines.fitting import fit
-from lm_eval_reasoning.engines.types import Draw, Job, Score, Settings
+from lm_eval_reasoning.engines.blanks import fill_blanks
+from lm_eval_reasoning.engines.fitting import fitted
+from lm_eval_reasoning.engines.types import Draw, Job, Score
 from lm_eval_reasoning.errors import UserError
 
 
@@ -33,37 +34,16 @@ class Reader(LM):  # type: ignore[misc]
 
     def generate_until(self, requests: Sequence[Instance], disable_tqdm: bool = False) -> list[str]:
         draws = self.draws(requests)
-        texts = self._guess(requests, draws)
+        texts = fill_blanks(self.engine, requests, draws, not disable_tqdm)
         rest = [draw for draw in draws if draw not in texts]
         samples = self.engine.sample(rest, progress=not disable_tqdm)
         texts |= {draw: sample.text for draw, sample in zip(rest, samples, strict=True)}
         return [texts[draw] for draw in draws]
 
-    def _guess(self, requests: Sequence[Instance], draws: Sequence[Draw]) -> dict[Draw, str]:
-        """Log several guesses for each blank, where the back end allows. Returns the best ones."""
-        blanks = [
-            (request, draw)
-            for request, draw in zip(requests, draws, strict=True)
-            if isinstance(request, Request) and request.evidence
-            if request.evidence.kind == "predict"
-            if draw.job.settings.greedy and not draw.job.settings.extra
-        ]
-        if not blanks:
-            return {}
-        from lm_eval_reasoning.engines.hf.engine import TransformersEngine
-        from lm_eval_reasoning.engines.hf.guesses import guess
-
-        if not isinstance(self.engine, TransformersEngine):
-            return {}
-        guesses = guess(self.engine, [draw.job for _, draw in blanks], GUESSES)
-        for request, draw in blanks:
-            request.trace["guesses"] = guesses[draw.job]
-        return {draw: guesses[draw.job][0] for _, draw in blanks}
-
     def draws(self, requests: Sequence[Instance]) -> list[Draw]:
-        """The harness repeats a request K times. Each repeat becomes the next sample of one job."""
-        distinct = {id(request): request for request in requests}
-        jobs = dict(zip(distinct, map(self.job, self.prepare([*distinct.values()])), strict=True))
+        """Each repeat of a request becomes the next sample of one job."""
+        once = distinct(requests)
+        jobs = dict(zip(map(id, once), map(self.job, self.prepare(once)), strict=True))
         drawn: Counter[int | Job] = Counter()
         draws = []
         for request in requests:
@@ -79,13 +59,12 @@ class Reader(LM):  # type: ignore[misc]
         if len(request.args) > 2:
             raise UserError(f"{request.task_name} has images or audio. Use a multimodal model.")
         prompt, kwargs = request.args
-        limit = getattr(self.back_end, "max_gen_toks", None) or 256
+        settings = self.engine.settings(kwargs)
         if not isinstance(request, Request):
-            settings = Settings.from_kwargs(kwargs, limit)
             if settings.greedy and (inherited := self.engine.checkpoint_defaults()):
-                settings = Settings.from_kwargs(inherited | kwargs, limit)
+                settings = self.engine.settings(inherited | kwargs)
             return Job(prompt, settings)
-        settings = self.engine.seeded(Settings.from_kwargs(kwargs, limit))
+        settings = self.engine.seeded(settings)
         request.trace["settings"] = settings.as_json()
         return Job(self.final_prompt(request, settings.max_gen_toks), settings)
 
@@ -109,7 +88,7 @@ class Reader(LM):  # type: ignore[misc]
                 if request.option is not None:
                     request.trace["tokens"] = self.scored_tokens(prompt_text(context), continuation)
             pairs.append((context, continuation))
-        return self.engine.score(pairs)
+        return self.engine.score(pairs, not disable_tqdm)
 
     def continuation(self, request: Request) -> str:
         """The text to score. For a seq2seq model an option is a whole output, so it has its end."""
@@ -139,15 +118,11 @@ class Reader(LM):  # type: ignore[misc]
             trace["truncated"] = not self.engine.fits(prompt, new_tokens)
         else:
             offered = evidence.in_file_order if request.retrieved is None else request.retrieved
-            passages = fit(
-                evidence, request.template, offered, lambda text: self.engine.fits(text, new_tokens)
+            passages = fitted(
+                request,
+                offered,
+                lambda some: self.engine.fits(evidence.fill(request.template, some), new_tokens),
             )
-            if passages is None:
-                raise UserError(
-                    f"{request.task_name}: the prompt of document {request.doc_id} does not fit "
-                    f"the {self.engine.prompt_room(new_tokens)} tokens that the model has room "
-                    "for, even with no evidence. Use fewer shots, or raise max_length."
-                )
             prompt = evidence.fill(request.template, passages)
             if request.retrieved is not None:
                 trace["retrieved"] = [passage.as_json() for passage in request.retrieved]
@@ -185,6 +160,11 @@ class Reader(LM):  # type: ignore[misc]
         if name == "back_end" or name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.back_end, name)
+
+
+def distinct(requests: Sequence[Instance]) -> list[Instance]:
+    """The harness asks for K samples by listing one request K times."""
+    return list({id(request): request for request in requests}.values())
 
 
 def _document(request: Request) -> tuple[str, int]:

@@ -33,6 +33,9 @@ class Store:
                     f"The store {path} has format {version}, and this release reads up to format "
                     f"{STORE_FORMAT}. Upgrade lm-eval-reasoning."
                 )
+            # SQLite notices a missing page, but reads a part of one as zeros.
+            elif path.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
+                raise sqlite3.DatabaseError("it is cut off")
 
     def get(self, keys: Iterable[str]) -> dict[str, Any]:
         """The values of those keys that are stored."""
@@ -62,7 +65,7 @@ class Store:
                 f"Cannot use the store {self.path}: {error}. It must be a writable file on a disk "
                 "with free space. What it holds is kept."
             ) from None
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
             raise UserError(
                 f"{self.path} is damaged or is no store: {error}. Move it away to start afresh."
             ) from None

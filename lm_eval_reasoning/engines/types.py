@@ -81,7 +81,7 @@ class Settings:
                 "seed": kwargs.pop("seed", None),
             }
             penalty = float(kwargs.pop("repetition_penalty", 1.0))
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise UserError(f"A generation setting must be a number: {error}.") from None
         return cls(
             max_gen_toks=kwargs.pop("max_gen_toks"),

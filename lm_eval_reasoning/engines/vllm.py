@@ -44,6 +44,8 @@ class VllmEngine(Engine):
         super().__init__(lm, store)
         # With data parallelism the engines live in Ray workers, which return only finished outputs.
         self._in_process = lm.data_parallel_size <= 1
+        if not self._in_process:
+            self.sequences_per_call *= 16  # the harness loads the model again for every call
         if lm.model_args.get("logprobs_mode", "raw_logprobs") == "raw_logprobs":
             self.details = Detail.TOKEN_LOGPROBS
             if self._in_process:

@@ -1,7 +1,7 @@
 """Loading the model that a wrapper reads with."""
 
-import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +59,10 @@ def load_engine(backend: str, store: str | None, arguments: dict[str, Any]) -> E
     return reader.engine
 
 
-def side_device(requested: str | None) -> str:
-    """The device for a model that works beside the reader. Like `hf`, it falls back to the CPU."""
-    import torch
-
-    if requested and not requested.startswith("cuda"):
-        return requested
-    if not torch.cuda.is_available():
-        return "cpu"
-    rank = os.environ.get("LOCAL_RANK")
-    return f"cuda:{rank}" if rank else requested or "cuda"
+def batch_rows(arguments: Mapping[str, Any]) -> int | None:
+    """The most rows in a batch, if the user chose any."""
+    size = "auto" if arguments.get("batch_size") is None else str(arguments["batch_size"])
+    if not re.fullmatch(r"[1-9]\d*|auto(:\d+)?", size):
+        raise UserError(f"--batch_size {size} must be a whole number or auto.")
+    # The command line cannot tell its default of 1 from a choice, so 1 means automatic.
+    return int(size) if size.isdigit() and int(size) > 1 else arguments.get("max_batch_size")

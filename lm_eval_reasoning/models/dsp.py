@@ -3,27 +3,26 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 from lm_eval.api.instance import Instance
-from more_itertools import split_into
+from more_itertools import split_into, unique_everseen
 
 from lm_eval_reasoning.contracts.evidence import Evidence, Passage, Prompt, prompt_text
 from lm_eval_reasoning.contracts.request import CHAT, Request
+from lm_eval_reasoning.engines.devices import side_device
+from lm_eval_reasoning.engines.fitting import fitted, fitted_each
+from lm_eval_reasoning.engines.reader import distinct
 from lm_eval_reasoning.engines.types import Draw, Job, Score, Settings
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import (
-    DEFAULT_BACKEND,
-    check_backend,
-    load_engine,
-    refuse_unknown,
-    side_device,
-)
+from lm_eval_reasoning.models.backends import DEFAULT_BACKEND, check_backend, load_engine
 from lm_eval_reasoning.models.dsp_prompts import HOPS, STOPS, Completion, Stage, answer_stage
+from lm_eval_reasoning.models.retrieving import open_index
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.depth import Depth
-from lm_eval_reasoning.retrieval.loading import load_retriever
 
 _COMPLETIONS_PER_HOP = 2
 _RATIONALE_TOKENS = 150
@@ -55,44 +54,46 @@ class Dsp(system.System):
     def __init__(
         self,
         backend: str = DEFAULT_BACKEND,
-        retriever: str = "contriever",
+        retriever: str | None = None,
         passage_encoder: str | None = None,
         k: int | str = 5,
         hop_temperature: float = 0.7,
         store: str | None = None,
+        index: str | Path | None = None,
+        search_effort: int | None = None,
+        index_gpus: bool = False,
         **reader_arguments: Any,
     ) -> None:
         if type(hop_temperature) not in (int, float) or hop_temperature < 0:
             raise UserError(f"hop_temperature={hop_temperature} must be a number, 0 or more.")
-        refuse_unknown(self.name, reader_arguments.keys() & {"index"})
         self.depth = Depth(k)
         self._hop_settings = Settings(_RATIONALE_TOKENS, STOPS, float(hop_temperature))
-        self.about = {"retriever": retriever, "hop_temperature": hop_temperature}
         check_backend(backend, reader_arguments)
+        opened = open_index(index, search_effort, index_gpus)
         device = side_device(reader_arguments.get("device"))
-        self.retriever = load_retriever(retriever, passage_encoder, device)
+        self.open_retriever(retriever, passage_encoder, opened, device)
+        self.about["hop_temperature"] = hop_temperature
         super().__init__(load_engine(backend, store, reader_arguments))
 
+    def get_model_info(self) -> dict[str, Any]:
+        return self.back_end_info() | super().get_model_info()
+
     def generate_until(self, requests: Sequence[Instance], disable_tqdm: bool = False) -> list[str]:
-        distinct = {id(request): request for request in requests}
-        questions = self._search([*distinct.values()])
+        asked = distinct(requests)
+        questions = self._search(asked)
         finals, counts = [], []
-        for request in distinct.values():
-            settings = self.engine.seeded(Settings.from_kwargs(request.args[1]))
+        for request in asked:
+            settings = self.engine.seeded(self.engine.settings(request.args[1]))
             finals.append(replace(settings, until=tuple(dict.fromkeys(settings.until + STOPS))))
             counts.append(request.repeats or 1)
             request.trace["settings"] = finals[-1].as_json()
         firsts = [replace(own, max_gen_toks=_RATIONALE_TOKENS) for own in finals]
         stages = [answer_stage(question.evidence) for question in questions]
         drawn = self._complete(questions, stages, firsts, counts)
-        answers = dict(zip(distinct, self._finish(questions, stages, drawn, finals), strict=True))
-        taken: dict[int, int] = defaultdict(int)
-        texts = []
-        for request in requests:
-            own = answers[id(request)]
-            texts.append(own[taken[id(request)] % len(own)].result)
-            taken[id(request)] += 1
-        return texts
+        finished = self._finish(questions, stages, drawn, finals)
+        # A rank with fewer requests repeats its last one more often than it has samples.
+        answers = dict(zip(map(id, asked), map(cycle, finished), strict=True))
+        return [next(answers[id(request)]).result for request in requests]
 
     def loglikelihood(
         self, requests: Sequence[Instance], disable_tqdm: bool = False
@@ -109,7 +110,7 @@ class Dsp(system.System):
             tokens = self.scored_tokens(prompt, option)
             question.request.trace.update(continuation=option, tokens=tokens)
             pairs.append((prompt, option))
-        return self.engine.score(pairs)
+        return self.engine.score(pairs, not disable_tqdm)
 
     def _search(self, requests: Sequence[Instance]) -> list[_Question]:
         questions = [_Question(request) for request in self.checked(requests)]
@@ -173,17 +174,38 @@ class Dsp(system.System):
     def _retrieve(
         self, questions: Sequence[_Question], completions: Sequence[Sequence[Completion]]
     ) -> None:
-        pools = []
-        for question, own in zip(questions, completions, strict=True):
-            queries = [*filter(None, (one.result for one in own)), question.evidence.query]
-            # A repeated fact would collect its score twice.
-            candidates = tuple(dict.fromkeys(question.evidence.candidates))
-            pools.append([Evidence(query, candidates) for query in queries])
-        rankings = self.rankings([pool for own in pools for pool in own])
-        for question, found in zip(questions, split_into(rankings, map(len, pools)), strict=True):
-            question.retrieved = fuse(found, self.k(question.request))
+        asks = [
+            (question, query)
+            for question, own in zip(questions, completions, strict=True)
+            for query in (*filter(None, (one.result for one in own)), question.evidence.query)
+        ]
+        counts = [1 + sum(bool(one.result) for one in own) for own in completions]
+        rankings, ids = self._fetch(asks)
+        for question, found in zip(questions, split_into(rankings, counts), strict=True):
+            k, trace = self.k(question.request), question.request.trace
+            question.retrieved = fuse(found, k)
             retrieved = [passage.as_json() for passage in question.retrieved]
-            question.stages[-1]["retrieved"] = question.request.trace["retrieved"] = retrieved
+            question.stages[-1]["retrieved"] = trace["retrieved"] = retrieved
+            if self.corpus:
+                trace.update(k=k, retrieved_ids=[ids[p.text] for p in question.retrieved])
+
+    def _fetch(
+        self, asks: Sequence[tuple[_Question, str]]
+    ) -> tuple[list[list[Passage]], dict[str, str]]:
+        """What each query finds, with no text twice, since that would collect its score twice.
+
+        From a corpus, also the id of each text.
+        """
+        if not self.corpus:
+            pools = [
+                Evidence(query, tuple(dict.fromkeys(q.evidence.candidates))) for q, query in asks
+            ]
+            return self.rankings(pools), {}
+        searches = [(query, _FETCH_FACTOR * self.k(q.request)) for q, query in asks]
+        found = self.corpus.hits(searches)
+        hits = [found[search] for search in searches]
+        ids = {text: name for own in hits for name, text in zip(own.ids, own.texts, strict=True)}
+        return [list(unique_everseen(own.passages, lambda p: p.text)) for own in hits], ids
 
     def _prompt(
         self, question: _Question, stage: Stage, settings: Settings, rationale: str | None = None
@@ -202,9 +224,9 @@ class Dsp(system.System):
 
         why = rationale
         if rationale:
-            (why,) = system.fitted_each(request, [rationale], lambda text: fits([], text))
+            (why,) = fitted_each(request, [rationale], lambda text: fits([], text))
         offered = [*question.clue, *question.retrieved]
-        context = system.fitted(request, offered, lambda passages: fits(passages, why))
+        context = fitted(request, offered, lambda passages: fits(passages, why))
         prompt: Prompt = render(context, why)
         request.trace["shortened"] |= context != offered or why != rationale
         request.trace.update(prompt=prompt_text(prompt), passages=[p.text for p in context])
@@ -213,9 +235,12 @@ class Dsp(system.System):
 
 def fuse(rankings: Sequence[Sequence[Passage]], k: int) -> list[Passage]:
     """The k passages whose scores, among each query's best, add up to most."""
+    fetched = [(p.text, p.score or 0.0) for own in rankings for p in own[: _FETCH_FACTOR * k]]
+    scores = [score for _, score in fetched]
+    # Negated distances would count against a passage for each query that finds it.
+    floor = min(scores) if scores and max(scores) <= 0 else 0.0
     totals: dict[str, float] = defaultdict(float)
-    for ranking in rankings:
-        for text, score, _ in ranking[: _FETCH_FACTOR * k]:
-            totals[text] += score or 0.0
+    for text, score in fetched:
+        totals[text] += score - floor
     best = sorted(totals, key=lambda text: (totals[text], text), reverse=True)
     return [Passage(text, totals[text]) for text in best[:k]]

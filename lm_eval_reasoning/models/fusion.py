@@ -1,5 +1,6 @@
 """What `fid` and `atlas` share: a retriever, and a T5 that reads its passages apart."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformers
@@ -7,14 +8,16 @@ from torch import Tensor
 
 from lm_eval_reasoning.contracts.evidence import Evidence
 from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.engines.devices import side_device
+from lm_eval_reasoning.engines.fitting import fitted_each
 from lm_eval_reasoning.engines.hf import checkpoints
-from lm_eval_reasoning.engines.hf.engine import SharingHFLM
 from lm_eval_reasoning.engines.hf.fusion import FusionEngine, fused_prompt
+from lm_eval_reasoning.engines.hf.sharing import SharingHFLM
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import open_store, refuse_unknown, side_device
+from lm_eval_reasoning.models.backends import batch_rows, open_store, refuse_unknown
+from lm_eval_reasoning.models.retrieving import open_index
 from lm_eval_reasoning.retrieval.depth import Depth
-from lm_eval_reasoning.retrieval.loading import load_retriever
 
 _CROSS_BIAS = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
 # The published FiD folder has no tokenizer.
@@ -79,23 +82,28 @@ class FusionSystem(system.System):
         dtype: str = "float32",
         device: str | None = None,
         store: str | None = None,
+        index: str | Path | None = None,
+        search_effort: int | None = None,
+        index_gpus: bool = False,
         **others: Any,
     ) -> None:
         refuse_unknown(self.name, others)
         if not pretrained:
             raise UserError("Name the checkpoint or any T5, as in pretrained=google/flan-t5-base.")
         self.depth, precision, path = Depth(k), system.float_type(dtype), open_store(store)
-        device, retriever = side_device(device), retriever or self.own_retriever(pretrained)
-        self.about = {"retriever": retriever}
+        rows, device = batch_rows(others), side_device(device)
+        opened = open_index(index, search_effort, index_gpus)
         checkpoint = self.read_checkpoint(pretrained)
-        self.retriever = load_retriever(retriever, passage_encoder, device)
-        lm = SharingHFLM(
+        default = self.own_retriever(pretrained)
+        self.open_retriever(retriever, passage_encoder, opened, device, default)
+        lm = system.as_harness_model(
+            SharingHFLM,
             _build_t5(checkpoint, pretrained).to(device, precision),
             tokenizer=_load_tokenizer(tokenizer, checkpoint.base),
             backend="seq2seq",
             max_length=max_length or self.default_max_length,
         )
-        super().__init__(FusionEngine(lm, path, system.batch_rows(others), checkpoint.cross_bias))
+        super().__init__(FusionEngine(lm, path, rows, checkpoint.cross_bias))
 
     def read_checkpoint(self, pretrained: str) -> T5Checkpoint:
         return read_t5(pretrained)
@@ -111,7 +119,7 @@ class FusionSystem(system.System):
 
     def final_prompt(self, request: Request, new_tokens: int) -> str:
         evidence, retrieved = system.evidence_of(request), request.retrieved or []
-        texts = system.fitted_each(
+        texts = fitted_each(
             request,
             [passage.text for passage in retrieved] or [""],
             lambda text: self.engine.fits(self.encoder_input(evidence, text), new_tokens),

@@ -11,12 +11,14 @@ from lm_eval.models.huggingface import HFLM
 
 from lm_eval_reasoning.contracts.evidence import BLANK, Evidence
 from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.engines.devices import side_device
+from lm_eval_reasoning.engines.fitting import fitted, fitted_each
 from lm_eval_reasoning.engines.hf.checkpoints import loading
 from lm_eval_reasoning.engines.hf.neighbours import NeighbourEngine, Search
 from lm_eval_reasoning.engines.types import Job, Score
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import refuse_unknown, side_device
+from lm_eval_reasoning.models.backends import batch_rows, refuse_unknown
 from lm_eval_reasoning.models.fairseq_lm import load_fairseq
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.depth import Depth
@@ -24,7 +26,7 @@ from lm_eval_reasoning.retrieval.depth import Depth
 _PAPER_LAMBDA = 0.65
 _END_OF_ANSWER = "."
 # Other systems take these. Any others are for `hf`.
-_WRAPPER_ARGUMENTS = {"retriever", "passage_encoder", "backend", "index", "store"}
+_WRAPPER_ARGUMENTS = {"retriever", "passage_encoder", "backend", "store"}
 
 
 class KnnLm(system.System):
@@ -46,16 +48,20 @@ class KnnLm(system.System):
             raise UserError(f"lambda={weight} must be a number from 0 to 1.")
         if not pretrained:
             raise UserError("Name a causal model or the fairseq checkpoint, as in pretrained=gpt2.")
+        self.refuse_index(others, "it searches the tokens of each row's own facts")
         refuse_unknown(self.name, others.keys() & _WRAPPER_ARGUMENTS)
         self.depth, self.about = Depth(k), {"lambda": weight}
-        rows, device = system.batch_rows(others), side_device(device)
+        rows, device = batch_rows(others), side_device(device)
         if isinstance(pretrained, str) and (path := Path(pretrained).expanduser()).is_file():
             window = others.pop("max_length", None)
             refuse_unknown(self.name, others)
             precision = system.float_type(dtype)
             words = Path(dictionary).expanduser() if dictionary else path.with_name("dict.txt")
             model, tokenizer = load_fairseq(path, words)
-            lm = HFLM(model.to(device, precision), "causal", tokenizer=tokenizer, max_length=window)
+            model.to(device, precision)
+            lm = system.as_harness_model(
+                HFLM, model, backend="causal", tokenizer=tokenizer, max_length=window
+            )
         else:
             hf_arguments = {name: value for name, value in others.items() if name != "seed"}
             with loading(str(getattr(pretrained, "name_or_path", pretrained)), "pretrained"):
@@ -111,8 +117,8 @@ class KnnLm(system.System):
     def final_prompt(self, request: Request, new_tokens: int) -> str:
         evidence = evidence_of(request)
         lead, ending = _lead(evidence), system.answer_ending(evidence)
-        system.fitted(request, [], lambda _: self.engine.fits(lead, new_tokens))
-        facts = system.fitted_each(request, evidence.candidates, lambda f: self._fits(f + ending))
+        fitted(request, [], lambda _: self.engine.fits(lead, new_tokens))
+        facts = fitted_each(request, evidence.candidates, lambda f: self._fits(f + ending))
         request.trace.update(prompt=lead, shortened=tuple(facts) != evidence.candidates)
         search = Search(lead, tuple(fact + ending for fact in facts), self.k(request))
         self._searches.append((request, search))

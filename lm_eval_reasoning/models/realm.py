@@ -11,23 +11,25 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from more_itertools import chunked
 from torch import Tensor
-from tqdm import tqdm
 
 from lm_eval_reasoning.contracts.evidence import BLANK, Evidence, Kind, Passage
 from lm_eval_reasoning.contracts.request import GUESSES, Request
+from lm_eval_reasoning.engines.devices import side_device
+from lm_eval_reasoning.engines.fitting import fitted, fitted_each
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
 from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.prefixes import Tokens
+from lm_eval_reasoning.engines.reader import distinct
 from lm_eval_reasoning.engines.text import TextEngine
 from lm_eval_reasoning.engines.types import Score
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import refuse_unknown, side_device
+from lm_eval_reasoning.models.backends import refuse_unknown
 from lm_eval_reasoning.models.realm_network import load_masked_lm, load_open_qa
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.dense import DenseRetriever
 from lm_eval_reasoning.retrieval.depth import Depth
 from lm_eval_reasoning.retrieval.encoders import EncoderPair
 
-Tokens = tuple[int, ...]
 # Enough to fill batches of like length, and few enough to keep their outputs small.
 _REQUESTS_AT_ONCE = 64
 
@@ -69,6 +71,7 @@ class Realm(system.System):
         device: str | None = None,
         **others: Any,
     ) -> None:
+        self.refuse_index(others, "its own embedder weighs all of a row's facts")
         refuse_unknown(self.name, others)
         self.depth, device = Depth(k), side_device(device)
         self.about = {"retriever": pretrained, "masked_lm": masked_lm}
@@ -88,33 +91,31 @@ class Realm(system.System):
             self._masked_lm  # noqa: B018  (a missing one is found before any task runs)
 
     def generate_until(self, requests: Sequence[Instance], disable_tqdm: bool = False) -> list[str]:
-        return self._respond(requests, {"answer": self._extract, "predict": self._predict})
+        return self._respond(requests, disable_tqdm, answer=self._extract, predict=self._predict)
 
     def loglikelihood(
         self, requests: Sequence[Instance], disable_tqdm: bool = False
     ) -> list[Score]:
-        scores = self._respond(requests, {"choose": self._choose, "rank": self._rank_targets})
+        scores = self._respond(requests, disable_tqdm, choose=self._choose, rank=self._rank_targets)
         for request in requests:
             request.trace.update(continuation=request.option, own_rule=True)
         return [Score(score, False) for score in scores]
 
     @torch.inference_mode()
     def _respond(
-        self, requests: Sequence[Instance], methods: dict[Kind, Callable[..., Iterator[Any]]]
+        self, requests: Sequence[Instance], quiet: bool, **by_kind: Callable[..., Iterator[Any]]
     ) -> list[Any]:
-        distinct = self.checked([*{id(request): request for request in requests}.values()])
-        rankings = self.rankings([self.retrieval_pool(request) for request in distinct])
+        asked = self.checked(distinct(requests))
+        rankings = self.rankings(list(map(self.retrieval_pool, asked)))
         # These copies hold the whole ranking, which the prior over facts needs.
-        ranked = [
-            replace(r, retrieved=ranking) for r, ranking in zip(distinct, rankings, strict=True)
-        ]
+        ranked = [replace(r, retrieved=own) for r, own in zip(asked, rankings, strict=True)]
         responses: dict[int, Any] = {}
-        with tqdm(total=len(distinct), desc="Reading") as bar:
-            for kind, method in methods.items():
-                own = [i for i, r in enumerate(distinct) if evidence_of(r).kind == kind]
-                for chunk in chunked(own, _REQUESTS_AT_ONCE):
+        with self.engine.progress("Reading", len(asked), not quiet) as bar:
+            for kind, method in by_kind.items():
+                places = [i for i, r in enumerate(asked) if evidence_of(r).kind == kind]
+                for chunk in chunked(places, _REQUESTS_AT_ONCE):
                     answers = method([ranked[i] for i in chunk])
-                    responses |= {id(distinct[i]): a for i, a in zip(chunk, answers, strict=True)}
+                    responses |= {id(asked[i]): a for i, a in zip(chunk, answers, strict=True)}
                     bar.update(len(chunk))
         return [responses[id(request)] for request in requests]
 
@@ -148,7 +149,7 @@ class Realm(system.System):
         top, ending = self._top(request), system.answer_ending(evidence_of(request))
         query = self._query(request)
         pieces = self._pieces(query)
-        texts = system.fitted_each(
+        texts = fitted_each(
             request,
             [passage.text for passage in top] or [""],
             lambda text: len(self._pair(pieces, text + ending)) <= window,
@@ -242,7 +243,7 @@ class Realm(system.System):
         def pair(passages: list[Passage]) -> Tokens:
             return self._pair(self._pieces(query), evidence.render(passages))
 
-        kept = system.fitted(request, top, lambda passages: len(pair(passages)) <= self._window)
+        kept = fitted(request, top, lambda passages: len(pair(passages)) <= self._window)
         system.log_evidence(request, top, [passage.text for passage in kept])
         request.trace["prompt"] = f"{query} [SEP] {evidence.render(kept)}"
         return self._masked(pair(kept), request)

@@ -10,7 +10,6 @@ from lm_eval.api.instance import Instance
 from lm_eval_reasoning.contracts.evidence import Evidence, Passage, Prompt, prompt_text
 from lm_eval_reasoning.engines.base import Engine
 from lm_eval_reasoning.engines.fitting import shorten
-from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.retrieval.index.search import Hits
 
 RETRIEVAL_FORMAT = 1
@@ -36,7 +35,7 @@ class UpstreamRequest(Instance):  # type: ignore[misc]
 
 def with_passages(requests: Sequence[UpstreamRequest], hits: Hits, engine: Engine) -> list[Any]:
     """Copies of one document's requests, all with the same passages: as many as all can fit."""
-    evidence, offered = requests[0].evidence, hits.best(len(hits.texts))
+    evidence, offered = requests[0].evidence, hits.passages
     assert evidence is not None
     new_tokens: dict[Prompt, int] = {}
     for request in requests:
@@ -46,7 +45,8 @@ def with_passages(requests: Sequence[UpstreamRequest], hits: Hits, engine: Engin
     def fits(passages: list[Passage]) -> bool:
         return all(engine.fits(evidence.fill(t, passages), n) for t, n in new_tokens.items())
 
-    passages = shorten(offered, fits)
+    kept = shorten(offered, fits)
+    passages = kept or []
     prompts = {template: evidence.fill(template, passages) for template in new_tokens}
     requests[0].log.update(
         format=RETRIEVAL_FORMAT,
@@ -55,7 +55,7 @@ def with_passages(requests: Sequence[UpstreamRequest], hits: Hits, engine: Engin
         retrieved_ids=hits.ids,
         passages=[passage.text for passage in passages],
         shortened=passages != offered,
-        truncated=not passages and not fits([]),
+        truncated=kept is None,
         prompts=list(map(prompt_text, prompts.values())),
     )
     copies = list(map(copy, requests))
@@ -66,6 +66,5 @@ def with_passages(requests: Sequence[UpstreamRequest], hits: Hits, engine: Engin
 
 def _new_tokens(request: Instance, engine: Engine) -> int:
     if request.request_type == "generate_until":
-        limit = getattr(engine.lm, "max_gen_toks", None) or 256
-        return Settings.from_kwargs(request.args[1], limit).max_gen_toks
+        return engine.settings(request.args[1]).max_gen_toks
     return 0 if engine.prompt_room(0) is None else engine.count_tokens(request.args[1])

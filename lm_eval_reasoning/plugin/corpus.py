@@ -66,7 +66,8 @@ class _Slots:
         docs = task.eval_docs
         spread = range(0, len(docs), max(1, len(docs) // _SAMPLED_QUESTIONS))
         texts = [task.doc_to_text(docs[place]) for place in spread]
-        if not hasattr(task, "build_qa_turn") or all(text == "" for text in texts):
+        is_blank = all(text == "" for text in texts) and not hasattr(task, "pool_evidence")
+        if not hasattr(task, "build_qa_turn") or is_blank:
             raise self._has_no_question()
         self._opening, self._closing = _shared_lines([t for t in texts if isinstance(t, str)])
 

@@ -44,11 +44,11 @@ class _TreeRow(Row):
     def _proof_fits_context(self) -> Self:
         numbers = re.findall(r"sent([0-9]+):", self.context)
         if not numbers or numbers != [str(n) for n in range(1, len(numbers) + 1)]:
-            raise ValueError("the context must number its facts in order: sent1: ... sent2: ...")
+            raise ValueError("field 'context': it must number its facts sent1:, sent2: and so on")
         if "." in entailmentbank.context_facts(self.context):
-            raise ValueError("the context has an empty fact")
+            raise ValueError("field 'context': it has an empty fact")
         if unknown := set(re.findall(r"sent([0-9]+)", self.proof)) - set(numbers):
-            raise ValueError(f"the proof uses sent{min(unknown)}, which the context lacks")
+            raise ValueError(f"field 'proof': it uses sent{min(unknown)}, which the context lacks")
         return self
 
 

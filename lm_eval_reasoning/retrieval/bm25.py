@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from unicodedata import normalize
 
 import bm25s
 import numpy as np
@@ -15,7 +16,9 @@ logging.getLogger("bm25s").setLevel(logging.WARNING)
 
 def tokenize(texts: Sequence[str]) -> list[list[str]]:
     """Lower-case words of two or more characters, without English stop words."""
-    return list(bm25s.tokenize(list(texts), return_ids=False, show_progress=False))
+    # An accent that is stored apart from its letter would split the word.
+    composed = [normalize("NFC", text) for text in texts]
+    return list(bm25s.tokenize(composed, return_ids=False, show_progress=False))
 
 
 class Bm25Retriever(Retriever):

@@ -9,6 +9,7 @@ from tqdm import tqdm
 from lm_eval_reasoning.contracts.evidence import Evidence
 from lm_eval_reasoning.engines.hf.batches import length_batches, tokens_per_pass
 from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.retrieval.base import Retriever, Scores
 from lm_eval_reasoning.retrieval.encoders import Encoder, EncoderPair
 
@@ -28,7 +29,13 @@ def embed(encoder: Encoder, texts: Sequence[str], progress: str | None = None) -
             vectors.append(encoder.encode([texts[index] for index in batch]).float().cpu())
             order += batch
             bar.update(len(batch))
-    return torch.cat(vectors)[torch.tensor(order).argsort()]
+    embedded = torch.cat(vectors)[torch.tensor(order).argsort()]
+    if not embedded.isfinite().all():
+        raise UserError(
+            "The retriever gave a vector that is not finite, which float16 overflow often causes. "
+            "Save it in float32, or use another."
+        )
+    return embedded
 
 
 class DenseRetriever(Retriever):

@@ -2,15 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 import transformers
 from torch import Tensor
-from transformers.utils import cached_file
 
-from lm_eval_reasoning.engines.hf.checkpoints import Weights, build, without
+from lm_eval_reasoning.engines.hf.checkpoints import (
+    Weights,
+    build,
+    check_tokenizer,
+    find_file,
+    without,
+)
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.retrieval.published import published_file, read_retriever
 
@@ -20,6 +26,8 @@ _DPR_TOKENS = 256
 
 class Encoder(ABC):
     def __init__(self, model: Any, tokenizer: Any, max_tokens: int) -> None:
+        if isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+            check_tokenizer(tokenizer)
         self.model, self.tokenizer, self.max_tokens = model.eval(), tokenizer, max_tokens
 
     @abstractmethod
@@ -95,10 +103,13 @@ def load_encoders(name: str, passage_name: str | None, device: Any) -> EncoderPa
         if passage_name:
             raise UserError(f"{name} holds its own passage encoder. Remove passage_encoder=.")
         return _published(path, device)
-    if cached_file(name, "modules.json", _raise_exceptions_for_missing_entries=False):
+    if find_file(name, "modules.json"):
         return _sentence_transformers(name, passage_name, device)
-    if transformers.AutoConfig.from_pretrained(name).model_type == "dpr":
+    config = transformers.AutoConfig.from_pretrained(name)
+    if config.model_type == "dpr":
         return _dpr(name, passage_name, device)
+    if config.is_encoder_decoder:
+        raise ValueError("it is a seq2seq model, not a text encoder.")
     query = _load(MeanEncoder, transformers.AutoModel, name, _CONTRIEVER_TOKENS, device)
     if not passage_name:
         return EncoderPair(query, query)
@@ -128,13 +139,30 @@ def _published(path: Path, device: Any) -> EncoderPair:
 def _sentence_transformers(name: str, passage_name: str | None, device: Any) -> EncoderPair:
     from sentence_transformers import SentenceTransformer
 
-    query = SentenceTransformer(name, device=str(device))
-    passage = SentenceTransformer(passage_name, device=str(device)) if passage_name else query
+    def load(location: str) -> Any:
+        model = SentenceTransformer(location, device=str(device))
+        # It loads in the checkpoint's type, and a CPU is many times slower in 16 bits.
+        return model.float() if model.device.type == "cpu" else model
+
+    query = load(name)
+    passage = load(passage_name) if passage_name else query
     return EncoderPair(
-        SentenceEncoder(query, query.encode_query),
-        SentenceEncoder(passage, passage.encode_document),
+        SentenceEncoder(query, partial(query.encode_query, prompt=_prompts(query)[0])),
+        SentenceEncoder(passage, partial(passage.encode_document, prompt=_prompts(passage)[1])),
         query.similarity,
     )
+
+
+def _prompts(model: Any) -> tuple[str, str]:
+    """For a query and a passage.
+
+    The library adds empty `query` and `document` prompts, which then hide the model's other ones.
+    """
+    named = model.prompts
+    query = named.get("query") or ""
+    passage = named.get("document") or named.get("passage") or named.get("corpus") or ""
+    default = named.get(model.default_prompt_name) or ""
+    return (query, passage) if query or passage else (default, default)
 
 
 def _dpr(name: str, passage_name: str | None, device: Any) -> EncoderPair:

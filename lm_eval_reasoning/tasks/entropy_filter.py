@@ -8,7 +8,7 @@ from lm_eval.filters.selection import MajorityVoteFilter, TakeFirstFilter
 from lm_eval.utils import apply_template
 
 from lm_eval_reasoning.contracts.record import Doc
-from lm_eval_reasoning.engines import nli
+from lm_eval_reasoning.engines import devices, nli
 from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.scorers.clustering import AnswerSet, cluster, members
@@ -39,7 +39,7 @@ class SemanticEntropyFilter(TaskFilter):
         """`question` is a field of the document, or a template, to put before each answer."""
         for key in unknown:
             raise UserError(f"The filter {METRIC} has no key '{key}'.{did_you_mean(key, _KEYS)}")
-        nli.check_device(nli_device)
+        devices.check_device(nli_device)
         self._nli, self._device, self._question = nli.load_nli(nli_model), nli_device, question
 
     @classmethod
@@ -53,7 +53,7 @@ class SemanticEntropyFilter(TaskFilter):
             if isinstance(answers, str) or len(answers) < 2:
                 raise _too_late()
             sets.append(AnswerSet(answers, self.question_of(doc)))
-        judge = self._nli.to(nli.nli_device(self._device))
+        judge = self._nli.to(devices.side_device(self._device))
         chosen = []
         clustered = cluster(sets, partial(judge.entails, progress=True))
         for (answers, _), clusters in zip(sets, clustered, strict=True):

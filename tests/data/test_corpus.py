@@ -129,3 +129,8 @@ def test_any_text_survives_json_and_csv(tmp_path_factory, texts):
     for name, content in (("any.jsonl", lines), ("any.csv", table(",", rows))):
         found = read(tmp_path_factory.getbasetemp(), name, content)
         assert found == [tuple(row.values()) for row in rows]
+
+
+def test_an_empty_cell_from_pandas_is_no_title(tmp_path):
+    (tmp_path / "corpus.jsonl").write_text('{"id": NaN, "title": NaN, "text": "Mars"}')
+    assert list(Corpus([tmp_path / "corpus.jsonl"])) == [("0", "Mars")]

@@ -45,8 +45,9 @@ def test_files_as_people_save_them(tmp_path, content):
 def test_compressed_files(tmp_path):
     packed = gzip.compress(ITEM.model_dump_json().encode())
     assert read(tmp_path, packed, "rows.jsonl.gz") == [ITEM]
-    with pytest.raises(UserError, match="Cannot read"):
-        read(tmp_path, packed[:-9], "rows.jsonl.gz")
+    for damaged in (packed[:-9], packed[:10] + b"\xff" * 20):
+        with pytest.raises(UserError, match="Cannot read"):
+            read(tmp_path, damaged, "rows.jsonl.gz")
 
 
 @pytest.mark.parametrize(

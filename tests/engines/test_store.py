@@ -140,3 +140,13 @@ def test_files_that_are_no_store_are_refused_and_left_alone(tmp_path):
         with pytest.raises(UserError, match=message):
             Store(tmp_path / name)
         assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_store_that_is_cut_off_anywhere_is_refused(tmp_path):
+    path, values = tmp_path / "store", {f"key {n}": ["text " * 20, [-n / 7]] for n in range(200)}
+    Store(path).put(values)
+    whole = path.read_bytes()
+    for size in [*range(50, len(whole), 1024), *range(4096, len(whole), 4096), len(whole) - 1]:
+        path.write_bytes(whole[:size])
+        with pytest.raises(UserError, match="is damaged"):
+            Store(path)

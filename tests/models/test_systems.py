@@ -1,6 +1,7 @@
 """The five systems, against their original libraries' values (see reference/make.py)."""
 
 import json
+import logging
 import os
 import shutil
 from argparse import Namespace
@@ -13,6 +14,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.registry import get_model
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from lm_eval_reasoning.cli import main
 from lm_eval_reasoning.contracts.evidence import Evidence, Passage
 from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.engines.hf.neighbours import Datastore
@@ -245,7 +247,8 @@ def test_dprs_own_file_loads_both_encoders(bert, tmp_path):
     path = tmp_path / "hf_bert_base.cp"
     torch.save(saved, path, _use_new_zipfile_serialization=False)
     (ranking,) = load_retriever(str(path), None, "cpu").rank([Evidence(QUESTION, tuple(FACTS))])
-    assert ranking == expected_ranking(bert, (question, context), lambda s: s[0], QUESTION)
+    expected = expected_ranking(bert, (question, context), lambda s: s[0], QUESTION)
+    assert [(passage.text, passage.score) for passage in ranking] == expected
     del saved["model_dict"]["question_model.embeddings.LayerNorm.bias"]
     torch.save(saved, path)
     with pytest.raises(UserError, match="lacks weights"):
@@ -466,8 +469,58 @@ def test_dsp_shows_two_solved_questions_in_its_last_stage_only(multi_hop, evalua
 def test_fusion_adds_the_scores_of_each_querys_best():
     first = [Passage("a", 5), Passage("b", 4), Passage("c", 1), Passage("d", 1)]
     second = [Passage("d", 7), Passage("b", 3), Passage("c", 1), Passage("a", 9)]
-    assert dsp.fuse([first, second], 1) == [("d", 7)]
-    assert dsp.fuse([first, second], 2) == [("a", 14), ("d", 8)]
+    assert dsp.fuse([first, second], 1) == [Passage("d", 7)]
+    assert dsp.fuse([first, second], 2) == [Passage("a", 14), Passage("d", 8)]
+
+
+def test_fusion_of_distances_favours_what_several_queries_find():
+    first, second = [Passage("a", -1), Passage("b", -2)], [Passage("a", -1.5), Passage("c", -9)]
+    assert [passage.text for passage in dsp.fuse([first, second], 3)] == ["a", "b", "c"]
+
+
+def index_of(texts, folder, retriever="bm25"):
+    rows = [json.dumps({"id": f"p{number}", "text": text}) for number, text in enumerate(texts)]
+    (folder / "corpus.jsonl").write_text("\n".join(rows))
+    flags = ["--retriever", retriever, "--output_path", str(folder / "index")]
+    assert main(["index", str(folder / "corpus.jsonl"), *flags]) == 0
+    return folder / "index"
+
+
+def test_dsp_hops_through_a_corpus(multi_hop, run, tmp_path):
+    # The repeated passage would win if it collected its score twice.
+    index = index_of([*HOP_FACTS, "Phobos circles Mars."], tmp_path)
+    model = multi_hop(follows_the_format, index=index)
+    (row,) = run(model, "entailmentbank_qa", [HOP_ROW | {"facts": [], "gold_facts": HOP_FACTS[:2]}])
+    first, second, _ = request_of(row)["stages"]
+    assert [hop["retrieved"][0]["text"] for hop in (first, second)] == HOP_FACTS[:2]
+    assert (row["resps"], request_of(row)["retrieved_ids"]) == ([["red"]], ["p1"])
+    assert row["retrieval_recall"] == 0.5
+    assert model.get_model_info()["index"]["corpus"]["passages"] == 5
+
+
+@pytest.mark.parametrize("kind", [Fid, Atlas])
+def test_a_corpus_of_a_rows_facts_scores_as_those_facts(kind, bert, words, run, tmp_path, caplog):
+    encoder = shutil.copytree(bert[0], tmp_path / "encoder")
+    bert[2][0].save_pretrained(encoder)
+    arguments = {"pretrained": str(REFERENCE / "fid"), "tokenizer": str(words), "k": 2}
+    harness = logging.getLogger("lm_eval.models.huggingface")
+    harness.addHandler(caplog.handler)
+    own = kind(retriever=str(encoder), **arguments)
+    harness.removeHandler(caplog.handler)
+    assert "pretrained" not in caplog.text
+    from_corpus = kind(index=index_of(FACTS, tmp_path, str(encoder)), **arguments)
+    (row,) = ranked(["sun", "moon"])
+    (expected,) = run(own, "entailmentbank_lm", [row])
+    (found,) = run(from_corpus, "entailmentbank_lm", [row | {"facts": []}])
+    assert found["trace"]["details"]["scores"] == close(expected["trace"]["details"]["scores"])
+    passages = request_of(expected)["passages"]
+    assert request_of(found)["retrieved_ids"] == [f"p{FACTS.index(text)}" for text in passages]
+
+
+@pytest.mark.parametrize("kind", [Realm, KnnLm])
+def test_a_system_that_cannot_use_a_corpus_names_those_that_can(kind):
+    with pytest.raises(UserError, match=r"cannot use index=.*rag, fid, atlas or dsp"):
+        kind("unused", index="wiki")
 
 
 def test_a_task_that_a_system_cannot_do_is_refused_before_any_other_runs(multi_hop, evaluate):

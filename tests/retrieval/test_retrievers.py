@@ -28,7 +28,7 @@ def tokenizer():
 def scores(name, passage_encoder=None):
     (ranked,) = load_retriever(str(name), passage_encoder, "cpu").rank([POOL])
     assert [passage.score for passage in ranked] == sorted((p.score for p in ranked), reverse=True)
-    return [dict(ranked)[text] for text in POOL.candidates]
+    return [{p.text: p.score for p in ranked}[text] for text in POOL.candidates]
 
 
 def saved(model, tokenizer, folder):
@@ -66,7 +66,7 @@ def test_dpr_uses_both_encoders_at_cls(tokenizer, tmp_path):
 
 
 def test_a_sentence_transformer_keeps_its_prompts_and_similarity(tmp_path):
-    prompts = {"query": "query: ", "document": "passage: "}
+    prompts = {"query": "query: ", "passage": "passage: "}
     model = SentenceTransformer(
         MINILM, prompts=prompts, similarity_fn_name="manhattan", device="cpu"
     )
@@ -91,3 +91,30 @@ def test_bm25_and_its_ties():
     pools = [POOL, Evidence("the", ("b", "a")), Evidence("unseen words", ("Rain.", "Snow."))]
     ranked = load_retriever("BM25", None, "cpu").rank(pools)
     assert [passages[0].text for passages in ranked] == ["Oak trees bear acorns.", "b", "Rain."]
+
+
+def test_bm25_matches_an_accent_however_it_is_stored():
+    pool = Evidence("Where is the café?", ("A shop.", "One cafe\u0301."))
+    assert load_retriever("bm25", None, "cpu").rank([pool])[0][0].text == pool.candidates[1]
+
+
+def test_an_encoder_that_would_rank_at_random_is_refused(tokenizer, tmp_path):
+    model = transformers.BertModel(transformers.BertConfig(**SIZES))
+    model.embeddings.LayerNorm.bias.data[0] = torch.inf
+    model.save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="no tokenizer files"):
+        scores(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="not finite"):
+        scores(tmp_path)
+
+
+def test_a_folder_that_holds_no_encoder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(UserError, match=f"Cannot load the retriever '{tmp_path}'"):
+        scores("~")
+    transformers.T5Config().save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="seq2seq"):
+        scores("~")
+    with pytest.raises(UserError, match="bm25 has no encoder"):
+        scores("bm25", MINILM)

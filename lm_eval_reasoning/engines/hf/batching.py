@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import psutil
 import torch
 from torch import Tensor
 
 from lm_eval_reasoning.engines.base import Finished
+from lm_eval_reasoning.engines.hf.memory import free_bytes
 from lm_eval_reasoning.engines.hf.pages import PAGE, Pool, Span, Table, pages_for
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
@@ -94,7 +94,7 @@ class _Batch:
         sample_pages = pages_for(max(draw.job.settings.max_gen_toks for draw in draws))
         prompt_pages = pages_for(max(decoder.stored_length(prompt.tokens) for prompt in prompts))
         device = decoder.model.device
-        affordable = _free_bytes(device) // ((sample_pages + prompt_pages) * decoder.page_bytes)
+        affordable = free_bytes(device) // ((sample_pages + prompt_pages) * decoder.page_bytes)
         self._size = max(1, min(max_rows, len(draws), affordable))
         self._samples = Pool(decoder.layers, self._size * sample_pages, device)
         self._prompts = Pool(decoder.layers, min(self._size, len(prompts)) * prompt_pages, device)
@@ -153,11 +153,3 @@ class _Batch:
         self._prompts.release([prompt.span for prompt in spent])
         for prompt in spent:
             del self._loaded[prompt]
-
-
-def _free_bytes(device: Any) -> int:
-    """The memory that keys and values may take. The rest is left for activations."""
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return int(0.7 * (torch.cuda.mem_get_info(device)[0] + cached))
-    return int(0.5 * psutil.virtual_memory().available)

@@ -188,7 +188,7 @@ class CausalDecoder(Decoder):
                 sources.append(Pages(*step.prompts.read(layer), readers, prompt_mask))
             if self.prefix_length:
                 sources.append(Pages(*self._prefix[layer], everyone, None))
-            return attend(_by_token(queries) * scale, sources)
+            return attend(_by_token(queries), sources, scale)
 
         return self._forward(step.tokens, step.positions, attention, 0)
 

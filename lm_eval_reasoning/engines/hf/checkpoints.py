@@ -79,6 +79,16 @@ def loading(name: str, argument: str) -> Iterator[None]:
         ) from None
 
 
+def check_tokenizer(tokenizer: Any) -> Any:
+    """With no files, transformers makes a tokenizer that knows hardly more than special tokens."""
+    if len(tokenizer) - len(tokenizer.all_special_ids) <= 2:
+        raise UserError(
+            f"{tokenizer.name_or_path} has no tokenizer files, so every word would be unknown. "
+            "Save the model's tokenizer there."
+        )
+    return tokenizer
+
+
 def find_file(name: str, file: str) -> Path | None:
     """A file of a hub model or a folder."""
     found = cached_file(name, file, _raise_exceptions_for_missing_entries=False)

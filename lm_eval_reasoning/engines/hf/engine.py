@@ -1,16 +1,13 @@
 """The adapter for transformers models."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import xxhash
-from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
-from lm_eval.models.huggingface import HFLM
-from tqdm import tqdm
 
 from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.engines.base import Engine, Finished, causal_room
@@ -18,18 +15,18 @@ from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
 from lm_eval_reasoning.engines.hf import causal, t5
 from lm_eval_reasoning.engines.hf.batches import tokens_per_pass, unwrapped
 from lm_eval_reasoning.engines.hf.batching import Decoder, generate_fast
+from lm_eval_reasoning.engines.hf.checkpoints import check_tokenizer
+from lm_eval_reasoning.engines.hf.guesses import guess
 from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.memory import shrinking
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
-from lm_eval_reasoning.engines.hf.rows import Writer
-from lm_eval_reasoning.engines.hf.scoring import score_causal, score_seq2seq
+from lm_eval_reasoning.engines.hf.rows import OVERFLOW, Writer
+from lm_eval_reasoning.engines.hf.scoring import summing_in_float32
+from lm_eval_reasoning.engines.hf.sharing import SharingHFLM
 from lm_eval_reasoning.engines.hf.stock import generate_stock
-from lm_eval_reasoning.engines.types import Detail, Draw, Job
+from lm_eval_reasoning.engines.types import Detail, Draw, Job, Score
 from lm_eval_reasoning.errors import UserError
 
-logger = logging.getLogger(__name__)
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 _STOCK_BATCH_SIZE = 16
 _GREEDY_SETTINGS = (
     "bad_words_ids",
@@ -46,51 +43,12 @@ _GREEDY_SETTINGS = (
 )
 
 
-class SharingHFLM(HFLM):  # type: ignore[misc]
-    """The stock model, on which the engine takes the fast path wherever that is exact."""
-
-    def obstacle(self) -> str | None:
-        """What in this model needs the stock path."""
-        model = unwrapped(self.model)
-        adapters = getattr(self.model, "peft_config", {}).values()
-        if any(a.is_prompt_learning or getattr(a, "alora_invocation_tokens", 0) for a in adapters):
-            return "an adapter that depends on the prompt"
-        if self.mixed_precision_dtype is not None:
-            return "mixed precision"
-        parameters = list(model.parameters())
-        if len({p.device for p in parameters}) > 1 or any(
-            hasattr(p, "device_mesh") for p in parameters
-        ):
-            return "a model spread over several devices"
-        if self.device.type not in ("cpu", "cuda"):
-            return f"the device '{self.device.type}'"
-        return t5.obstacle(model) if self.backend == "seq2seq" else causal.obstacle(model.config)
-
-    def _loglikelihood_tokens(
-        self, requests: Sequence[Any], disable_tqdm: bool = False, override_bs: int | None = None
-    ) -> Any:
-        pairs = [(tuple(context), tuple(continuation)) for _, context, continuation in requests]
-        servable = all(context and 0 < len(rest) <= self.max_length for context, rest in pairs)
-        if self.obstacle() or not servable:
-            return super()._loglikelihood_tokens(requests, disable_tqdm, override_bs)
-        score = score_causal if self.backend == "causal" else score_seq2seq
-        distinct = list(dict.fromkeys(pairs))
-        scores: dict[Any, Any] = {}
-        bar = tqdm(total=len(distinct), desc="Scoring", disable=disable_tqdm or self.rank != 0)
-        with bar, fast_cpu_kernels(self.model):
-            for scored in shrinking(
-                lambda left, size: score(self, left, size), distinct, tokens_per_pass(self.device)
-            ):
-                scores.update(scored)
-                bar.update(len(scored))
-        return [scores[pair] for pair in pairs]
-
-
 class TransformersEngine(Engine):
     details = Detail.TOKEN_LOGPROBS | Detail.DISTRIBUTION
 
     def __init__(self, lm: Any, store: Path | None = None, max_rows: int | None = None) -> None:
         super().__init__(lm, store)
+        check_tokenizer(lm.tokenizer)
         self._obstacle = lm.obstacle() if isinstance(lm, SharingHFLM) else "--model hf"
         # A CPU gains nothing from more rows. Memory may allow fewer.
         self._max_rows = max_rows or (64 if lm.device.type == "cpu" else 1024)
@@ -129,6 +87,16 @@ class TransformersEngine(Engine):
             "window": lm.max_length,
         }
 
+    def _score(self, pairs: Sequence[tuple[str, str]], progress: bool) -> list[Score]:
+        with summing_in_float32(self.lm):
+            scores = super()._score(pairs, progress)
+        if any(math.isnan(score.logprob) for score in scores):
+            raise UserError(OVERFLOW)
+        return scores
+
+    def guesses(self, jobs: Sequence[Job], count: int, progress: bool) -> dict[Job, list[str]]:
+        return guess(self, jobs, count, progress)
+
     def _draw(self, draws: Sequence[Draw], details: Detail) -> Iterator[Finished]:
         return self.write(draws, Writer(self.lm, details))
 
@@ -163,34 +131,6 @@ class TransformersEngine(Engine):
             [prompt_text(job.prompt)], left_truncate_len=room, truncation=self.lm.truncation
         )
         return tuple(tokens[0].tolist()) or (self.lm.prefix_token_id,)
-
-
-def shrinking(
-    work: Callable[[list[Key], int], Iterator[list[tuple[Key, Value]]]],
-    keys: Sequence[Key],
-    size: int,
-) -> Iterator[list[tuple[Key, Value]]]:
-    """Run `work`. When memory runs out, halve its size and go on with what is unfinished."""
-    left = dict.fromkeys(keys)
-    while left:
-        try:
-            for finished in work(list(left), size):
-                for key, _ in finished:
-                    del left[key]
-                yield finished
-        except Exception as error:
-            if not (isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)):
-                raise
-            if size == 1:
-                raise UserError(
-                    "Memory ran out on a single request. Use a smaller model or dtype, or lower "
-                    "max_length."
-                ) from None
-            size //= 2
-            logger.warning("Memory ran out. Going on with batches of half the size.")
-        else:
-            return
-        clear_device_cache(garbage_collection=True)
 
 
 def _weights_hash(model: Any) -> str:

@@ -10,7 +10,7 @@ from more_itertools import split_at
 from torch import Tensor
 
 from lm_eval_reasoning.contracts.evidence import prompt_text
-from lm_eval_reasoning.engines.base import Finished
+from lm_eval_reasoning.engines.base import Finished, refuse_extra_settings
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded
 from lm_eval_reasoning.engines.hf.batching import Decoder, Step
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
@@ -66,12 +66,10 @@ class FusionEngine(TransformersEngine):
         return _FusionDecoder(self.lm.model, pass_tokens, self._cross_bias)
 
     def write(self, draws: Sequence[Draw], writer: Writer) -> Iterator[Finished]:
-        for settings in {draw.job.settings for draw in draws}:
-            if settings.extra:
-                raise UserError(f"Fusion-in-Decoder has no setting '{min(settings.extra)}'.")
+        refuse_extra_settings("Fusion-in-Decoder", draws)
         return super().write(draws, writer)
 
-    def _score(self, pairs: Sequence[tuple[str, str]]) -> list[Score]:
+    def _score(self, pairs: Sequence[tuple[str, str]], progress: bool) -> list[Score]:
         """Labels are dictated as samples, so that a prompt's options share its keys and values."""
         labels = [self.label_tokens(label) for _, label in pairs]
         draws = [
@@ -80,7 +78,7 @@ class FusionEngine(TransformersEngine):
         ]
         writer = _Dictation(self.lm, labels)
         scores = {}
-        with self._progress("Scoring", len(draws), True) as bar:
+        with self.progress("Scoring", len(draws), progress) as bar:
             for finished in self.write(draws, writer):
                 bar.update(len(finished))
                 for (_, number), sample in finished:

@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from lm_eval_reasoning.contracts.evidence import prompt_text
-from lm_eval_reasoning.engines.hf.engine import TransformersEngine
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.types import Detail, Draw, Job, digest
 
+if TYPE_CHECKING:
+    from lm_eval_reasoning.engines.hf.engine import TransformersEngine
 
-def guess(engine: TransformersEngine, jobs: Sequence[Job], count: int) -> dict[Job, list[str]]:
-    """`count` texts for each greedy job, best first. The first is the job's ordinary output."""
+
+def guess(
+    engine: "TransformersEngine", jobs: Sequence[Job], count: int, progress: bool
+) -> dict[Job, list[str]]:
     store = engine.store
     keys = {
         job: digest(engine.identity, "guesses", prompt_text(job.prompt), job.settings, count)
@@ -26,7 +28,7 @@ def guess(engine: TransformersEngine, jobs: Sequence[Job], count: int) -> dict[J
     missing = [job for job in dict.fromkeys(jobs) if job not in guesses]
     draws = [Draw(job, rank) for job in missing for rank in range(count)]
     texts: dict[Job, dict[int, str]] = defaultdict(dict)
-    with tqdm(total=len(draws), desc="Guessing", disable=not draws or engine.lm.rank != 0) as bar:
+    with engine.progress("Guessing", len(draws), progress) as bar:
         for finished in engine.write(draws, _BranchingWriter(engine.lm)):
             bar.update(len(finished))
             for (job, rank), sample in finished:

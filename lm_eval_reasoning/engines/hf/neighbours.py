@@ -12,7 +12,7 @@ from more_itertools import chunked, map_reduce
 from torch import Tensor
 
 from lm_eval_reasoning.contracts.evidence import Prompt, prompt_text
-from lm_eval_reasoning.engines.base import Finished
+from lm_eval_reasoning.engines.base import Finished, refuse_extra_settings
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
 from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
@@ -173,9 +173,7 @@ class NeighbourEngine(TransformersEngine):
         return {s: Datastore(own, [keys[fact] for fact in own], s.k) for s, own in facts.items()}
 
     def write(self, draws: Sequence[Draw], writer: Writer) -> Iterator[Finished]:
-        for settings in {draw.job.settings for draw in draws}:
-            if settings.extra:
-                raise UserError(f"kNN-LM has no setting '{min(settings.extra)}'.")
+        refuse_extra_settings("kNN-LM", draws)
         drawn = map_reduce(draws, lambda draw: Search.from_prompt(draw.job.prompt))
         for searches in chunked(drawn, _PROMPTS_AT_ONCE):
             prompts = {draw: self.tokens(s.text) for s in searches for draw in drawn[s]}
@@ -184,11 +182,11 @@ class NeighbourEngine(TransformersEngine):
                 finished = list(generate_stock(self.lm, mixer, prompts, self._max_rows))
             yield from finished
 
-    def _score(self, pairs: Sequence[tuple[str, str]]) -> list[Score]:
+    def _score(self, pairs: Sequence[tuple[str, str]], progress: bool) -> list[Score]:
         """A continuation is a whole sentence, and all its tokens but the first are scored."""
         asked = map_reduce(pairs, lambda pair: Search.from_prompt(pair[0]))
         scores = {}
-        with self._running(), self._progress("Scoring", len(pairs), True) as bar:
+        with self._running(), self.progress("Scoring", len(pairs), progress) as bar:
             for searches in chunked(asked, _PROMPTS_AT_ONCE):
                 stores = self._datastores(searches)
                 readers = map_reduce(

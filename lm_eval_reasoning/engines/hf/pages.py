@@ -119,8 +119,8 @@ class Pages(NamedTuple):
     bias: Tensor | None
 
 
-def attend(queries: Tensor, sources: Sequence[Pages]) -> Tensor:
-    """Attention of scaled queries, [rows, heads, features], over all pages that each row reads.
+def attend(queries: Tensor, sources: Sequence[Pages], scale: float = 1.0) -> Tensor:
+    """Attention of the queries, [rows, heads, features], over all pages that each row reads.
 
     Each page is multiplied once with the queries of all its readers. A row's pages are then
     weighed by the softmax of their log-sum-exps, as in flash attention.
@@ -135,7 +135,7 @@ def attend(queries: Tensor, sources: Sequence[Pages]) -> Tensor:
     for keys, values, readers, bias in sources:
         count, width = readers.shape
         gathered = grouped.index_select(0, readers.flatten()).view(count, width, *grouped.shape[1:])
-        part, log = attend_each(gathered.transpose(1, 2).flatten(2, 3), keys, values, bias)
+        part, log = attend_each(gathered.transpose(1, 2).flatten(2, 3), keys, values, bias, scale)
         parts.append(part.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads, features))
         part_logs.append(log.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads))
     owners, logs = torch.cat([pages.readers.flatten() for pages in sources]), torch.cat(part_logs)
@@ -148,17 +148,22 @@ def attend(queries: Tensor, sources: Sequence[Pages]) -> Tensor:
     return totals[:rows].view(rows, heads, features).to(dtype)
 
 
-def _attend_each(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Any:
+def _attend_each(
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, scale: float
+) -> Any:
     """Attention within each page, and the float32 log-sum-exp of its scores."""
-    scores = (queries @ keys.mT).float()
+    # Scores can run into the thousands, where a 16-bit product keeps none of their differences.
+    scores = (queries.float() * scale) @ keys.float().mT
     if bias is not None:
         scores += bias
     return scores.softmax(-1).to(values.dtype) @ values, scores.logsumexp(-1)
 
 
-def _attend_each_on_cpu(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Any:
+def _attend_each_on_cpu(
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, scale: float
+) -> Any:
     """The same in one kernel. The public `scaled_dot_product_attention` drops the log-sum-exp."""
     mask = None if bias is None else bias.to(queries.dtype)
     return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
-        queries, keys, values, attn_mask=mask, scale=1.0
+        queries, keys, values, attn_mask=mask, scale=scale
     )

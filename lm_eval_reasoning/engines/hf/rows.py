@@ -8,12 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 from lm_eval.models.utils import postprocess_generated_text
+from more_itertools import split_at
 from torch import Tensor
 
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.sampling import draw_tokens
 from lm_eval_reasoning.engines.types import Detail, Draw, Sample, Settings
 from lm_eval_reasoning.errors import UserError
+
+OVERFLOW = (
+    "The model's logits are NaN or infinite, which float16 overflow often causes. "
+    "Load it with dtype=float32 or dtype=bfloat16."
+)
 
 
 @dataclass(eq=False)
@@ -39,6 +45,7 @@ class Writer:
             config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
         )
         self.end_tokens = {*ends, lm.eot_token_id} - {None}
+        self._thinks = lm.think_end_token not in (None, "")
         self._decoder_start = None
         if lm.backend == "seq2seq":
             start = config.decoder_start_token_id
@@ -50,11 +57,8 @@ class Writer:
     def advance(self, rows: Sequence[Row], logits: Tensor) -> list[int]:
         """Choose and append the next token of each row."""
         logits = logits.float()
-        if logits.amax(-1).isnan().any():
-            raise UserError(
-                "The model's logits are NaN, which float16 overflow often causes. "
-                "Load it with dtype=float32 or dtype=bfloat16."
-            )
+        if not logits.amax(-1).isfinite().all():
+            raise UserError(OVERFLOW)
         groups: dict[Settings, list[int]] = defaultdict(list)
         for index, row in enumerate(rows):
             groups[row.draw.job.settings].append(index)
@@ -95,18 +99,29 @@ class Writer:
         # A token holds at least one byte. Two more give the first one its usual spacing.
         tail = tokens[-max(len(stop.encode()) for stop in until) - 2 :]
         text = self._lm.tokenizer.decode(tail)
-        return any(stop in text for stop in until)
+        if not any(stop in text for stop in until):
+            return False
+        if not self._thinks:
+            return True
+        # A stop string in the model's thoughts ends nothing.
+        answer = self._after_thoughts(tokens)
+        return answer is not None and any(stop in answer for stop in until)
+
+    def _after_thoughts(self, tokens: Sequence[int]) -> str | None:
+        """The text after the last `think_end_token`. None if there is none."""
+        end = self._lm.think_end_token
+        if isinstance(end, int):
+            *thoughts, last = split_at(tokens, end.__eq__)
+            return self._lm.tok_decode(last).lstrip() if thoughts else None
+        _, found, answer = self._lm.tok_decode(tokens).rpartition(end)
+        return answer.lstrip() if found else None
 
     def finish(self, row: Row) -> tuple[Draw, Sample]:
-        tokens, think_end = row.tokens, self._lm.think_end_token
-        if isinstance(think_end, int):
-            if think_end in tokens:
-                tokens = tokens[len(tokens) - tokens[::-1].index(think_end) :]
-            text, think_end = self._lm.tok_decode(tokens).lstrip(), None
-        else:
-            text = self._lm.tok_decode(tokens)
-        until = list(row.draw.job.settings.until)
-        sample = Sample(postprocess_generated_text(text, until, think_end))
+        text = self._after_thoughts(row.tokens) if self._thinks else None
+        if text is None:
+            text = self._lm.tok_decode(row.tokens)
+            text = text.lstrip() if self._thinks else text
+        sample = Sample(postprocess_generated_text(text, list(row.draw.job.settings.until), None))
         if Detail.TOKEN_LOGPROBS in self.details:
             sample.token_logprobs = row.logprobs
         if isinstance(row.distribution_sum, Tensor):

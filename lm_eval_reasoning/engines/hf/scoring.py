@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -16,6 +17,16 @@ from lm_eval_reasoning.engines.types import Score
 # A context and its continuation.
 Pair = tuple[Tokens, Tokens]
 Scored = list[tuple[Pair, Score]]
+
+
+@contextmanager
+def summing_in_float32(lm: Any) -> Iterator[None]:
+    """`hf` sums in the model's type. In bfloat16 a sum near -50 moves by 0.25, and options tie."""
+    chosen, lm.softmax_dtype = lm.softmax_dtype, lm.softmax_dtype or torch.float32
+    try:
+        yield
+    finally:
+        lm.softmax_dtype = chosen
 
 
 def score_causal(lm: Any, pairs: Sequence[Pair], pass_tokens: int) -> Iterator[Scored]:

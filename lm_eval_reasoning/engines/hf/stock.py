@@ -44,9 +44,10 @@ def _generate_batch(lm: Any, writer: Writer, rows: list[Row], prompts: list[Toke
 
     def choose(_: Tensor, logits: Tensor) -> Tensor:
         active = [index for index, row in enumerate(rows) if not row.done]
-        tokens = writer.advance([rows[index] for index in active], logits[active])
         forced = torch.zeros_like(logits)
-        forced[active, tokens] = 1
+        # On some accelerators `generate` looks at `done` one step late.
+        if active:
+            forced[active, writer.advance([rows[index] for index in active], logits[active])] = 1
         return forced
 
     def done(tokens: Tensor, *_: Any, **__: Any) -> Tensor:

@@ -138,7 +138,7 @@ def _check_paths(asked: Build, work_path: Path) -> None:
 
 
 def _load_models(asked: Build) -> tuple[Any, Any]:
-    from lm_eval_reasoning.models.backends import side_device
+    from lm_eval_reasoning.engines.devices import side_device
     from lm_eval_reasoning.preparation.romqa.sentences import load_dense, load_splitter
 
     splitter = load_splitter(asked.spacy_model) if asked.spacy_model else None

@@ -44,8 +44,6 @@ class Embedder:
 
     def _vectors(self, encoder: Encoder, texts: Sequence[str]) -> NDArray[np.float32]:
         vectors = embed(encoder, texts)
-        if not vectors.isfinite().all():
-            raise UserError(f"{self._names[0]} gave a vector that is not finite. Use another.")
         if self._similarity == "cosine":
             vectors = torch.nn.functional.normalize(vectors)
         return vectors.numpy()
@@ -102,4 +100,5 @@ def _weights_hash(model: Any) -> str:
 
 
 def _from_anywhere(name: str) -> str:
-    return str(Path(name).resolve()) if Path(name).exists() else name
+    path = Path(name).expanduser()
+    return str(path.resolve()) if path.exists() else name

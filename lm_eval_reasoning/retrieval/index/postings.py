@@ -6,7 +6,6 @@ bm25s holds a whole corpus in Python lists to index it, so this builds the same 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import xxhash
@@ -112,7 +111,7 @@ class WordSearch:
         Ties keep the corpus's order, and the number -1 fills an empty place.
         """
         best, numbers = np.zeros((len(queries), k), np.float32), np.full((len(queries), k), -1)
-        for row, words in enumerate(tokenize([normalize("NFC", query) for query in queries])):
+        for row, words in enumerate(tokenize(queries)):
             scores, contenders = self._contenders(_hashes(words), k)
             top = contenders[np.argsort(-scores[contenders], kind="stable")[:k]]
             best[row, : len(top)], numbers[row, : len(top)] = scores[top], top

@@ -27,8 +27,9 @@ class Hits(NamedTuple):
     texts: list[str]
     scores: list[float]
 
-    def best(self, k: int) -> list[Passage]:
-        return list(map(Passage, self.texts[:k], self.scores[:k]))
+    @property
+    def passages(self) -> list[Passage]:
+        return list(map(Passage, self.texts, self.scores))
 
 
 class CorpusIndex:

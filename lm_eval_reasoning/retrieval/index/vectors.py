@@ -131,7 +131,12 @@ class VectorSearch:
             options = faiss.GpuMultipleClonerOptions()
             # For IVF-PQ this halves only the lookup tables, without which long codes do not fit.
             options.shard, options.useFloat16 = True, kind == "ivfpq"
-            self._index = faiss.index_cpu_to_all_gpus(self._index, options)
+            try:
+                self._index = faiss.index_cpu_to_all_gpus(self._index, options)
+            except RuntimeError as error:  # too little memory, or a code length that GPUs lack
+                raise UserError(
+                    f"FAISS cannot put {folder} on the GPUs. Remove index_gpus=.\n{error}"
+                ) from None
 
     def search(self, queries: Vectors, k: int) -> tuple[Vectors, NDArray[np.int64]]:
         """Scores and passage numbers, best first. The number -1 fills an empty place."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from more_itertools import chunked
-from tqdm import tqdm
 
 from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.engines.base import Engine
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
     from lm_eval_reasoning.engines.nli import Nli
 
 RESULT_FORMAT = 1
-# Enough to fill a GPU's batch. Their vectors are all that is held at a time.
-_SEQUENCES_PER_CHUNK = 1024
 
 
 class Question(NamedTuple):
@@ -57,9 +54,9 @@ class Sampler:
         results = {key: [Reduced(*value) for value in values] for key, values in stored.items()}
         missing = [question for question, key in keys.items() if key not in results]
         each = len(questions[0].jobs) * (1 + self.count)
-        hidden = not missing or self.engine.lm.rank != 0
-        with tqdm(total=each * len(missing), desc=f"Sampling {name}", disable=hidden) as bar:
-            for chunk in chunked(missing, max(1, _SEQUENCES_PER_CHUNK // each)):
+        with self.engine.progress(f"Sampling {name}", each * len(missing), True) as bar:
+            # One chunk's vectors are all that is held at a time.
+            for chunk in chunked(missing, max(1, self.engine.sequences_per_call // each)):
                 new = dict(zip((keys[q] for q in chunk), self._finish(chunk, bar), strict=True))
                 if store:
                     store.put(new)

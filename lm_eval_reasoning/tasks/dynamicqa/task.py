@@ -14,9 +14,10 @@ from lm_eval_reasoning.contracts.run import current_run
 from lm_eval_reasoning.data import dynamicqa
 from lm_eval_reasoning.data.rows import read_rows
 from lm_eval_reasoning.engines.base import Engine
-from lm_eval_reasoning.engines.reader import Reader
+from lm_eval_reasoning.engines.reader import Reader, distinct
 from lm_eval_reasoning.engines.types import MAX_TOP_LOGPROBS, Detail, Job, Settings
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.scorers.dynamicqa import has_words
 from lm_eval_reasoning.scorers.estimates import Estimate
 from lm_eval_reasoning.tasks.dynamicqa import scoring
 from lm_eval_reasoning.tasks.dynamicqa.options import DynamicQAOptions
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _SAMPLED = "semantic entropy, coherent persuasion, AUROC and PRR"
+_UNDEFINED = "The answers are all right or all wrong."
 _PERSUASIONS = [scoring.persuasion_name(k) for k in range(MAX_TOP_LOGPROBS + 1)]
 _NEITHER_BETTER = [
     *GROUPS,
@@ -66,10 +68,20 @@ class DynamicQA(ReasoningTask[DynamicQAOptions]):
         partition = self.config.dataset_name
         path = self.rows_file(dynamicqa.SOURCES[partition], f"dynamicqa_{partition}.csv")
         model = dynamicqa.DisputableRow if partition == "disputable" else dynamicqa.FactRow
+        rows = read_rows(path, model)
+        golds = [gold for row in rows for gold in (row.obj, row.replace_name)]
+        if unmatchable := [gold for gold in golds if not has_words(gold)]:
+            logger.warning(
+                "%s: %d right answers, such as '%s', have no letter from a to z and no digit. The "
+                "paper's rule counts every reply to them as wrong, and strict_acc does not.",
+                self.name,
+                len(unmatchable),
+                unmatchable[0],
+            )
         return [
             row.model_dump(exclude={"context"})
             | {f"{c}_context": row.context_with(getattr(row, GOLD_FIELDS[c])) for c in CONTEXTS}
-            for row in read_rows(path, model)
+            for row in rows
         ]
 
     def views(self, doc: Doc) -> list[Doc]:
@@ -94,9 +106,9 @@ class DynamicQA(ReasoningTask[DynamicQAOptions]):
     def _nli(self) -> "Nli | None":
         if not self.options.num_samples:
             return None
-        from lm_eval_reasoning.engines import nli
+        from lm_eval_reasoning.engines import devices, nli
 
-        nli.check_device(self.options.nli_device)
+        devices.check_device(self.options.nli_device)
         if not self.options.nli_model and (reason := nli.why_unavailable(nli.DEFAULT_NLI_MODEL)):
             example = f"""--metadata '{{"nli_model": "{nli.SMALL_NLI_MODEL}"}}'"""
             self._leave_out(_SAMPLED, reason, f" It is a task option: {example}")
@@ -105,45 +117,53 @@ class DynamicQA(ReasoningTask[DynamicQAOptions]):
 
     def check_back_end(self, engine: Engine, uses_chat_template: bool) -> None:
         super().check_back_end(engine, uses_chat_template)
-        if self.options.chat_layout == "system_user" and not uses_chat_template:
-            raise UserError(f"{self.name}: chat_layout=system_user needs --apply_chat_template.")
+        if self.options.chat_layout == "system_user":
+            if not uses_chat_template:
+                raise UserError(
+                    f"{self.name}: chat_layout=system_user needs --apply_chat_template."
+                )
+            if not _keeps_system_message(engine.lm):
+                raise UserError(
+                    f"{self.name}: this model's chat template takes no system message, so the "
+                    "instruction would be lost. Use chat_layout=user_only."
+                )
         # A server would take the setting and ignore it.
         has_beams = hasattr(getattr(engine.lm, "model", None), "generation_config")
         if self.options.sample_beams > 1 and self.options.num_samples and not has_beams:
             raise UserError(f"{self.name}: sample_beams needs --model hf or hf-fast.")
 
     def respond(self, reader: Reader, requests: Sequence[Request]) -> list[Any]:
-        distinct = list({id(request): request for request in requests}.values())
+        asked = distinct(requests)
         if self._nli:
             self._left_out = {}  # the task may have served another model
         if self._nli and type(reader).generate_until is not Reader.generate_until:
             reason = f"{type(reader).__name__} does not answer by sampling from one prompt."
             self._leave_out(_SAMPLED, reason)
         if self._nli and _SAMPLED not in self._left_out:
-            texts = self._sample(reader, distinct, self._nli)
+            texts = self._sample(reader, asked, self._nli)
         else:
-            texts = [[answer] for answer in reader.generate_until(distinct)]
-        unread = {id(request): iter(own) for request, own in zip(distinct, texts, strict=True)}
-        for request in distinct:
+            texts = [[answer] for answer in reader.generate_until(asked)]
+        unread = {id(request): iter(own) for request, own in zip(asked, texts, strict=True)}
+        for request in asked:
             if request.idx == 0 and self._left_out:
                 request.trace["left_out"] = self._left_out
         return [next(unread[id(request)], None) for request in requests]
 
     def _sample(self, reader: Reader, requests: list[Request], nli: "Nli") -> list[list[str]]:
         """Each request's single answer and samples. Their measures go in its trace."""
-        from lm_eval_reasoning.engines.nli import nli_device
+        from lm_eval_reasoning.engines.devices import side_device
 
         jobs: dict[int, list[Job]] = defaultdict(list)
         for request in reader.prepare(requests):
             jobs[request.doc_id].append(reader.job(request))
-        leads = {r.doc_id: r.doc["question"] * self.options.nli_with_question for r in requests}
-        questions = [Question(tuple(own), leads[doc_id]) for doc_id, own in jobs.items()]
+        leads = {r.doc_id: r.doc["question"] for r in requests if self.options.nli_with_question}
+        questions = [Question(tuple(own), leads.get(doc_id, "")) for doc_id, own in jobs.items()]
 
         engine = reader.engine
         settings = engine.seeded(self._sample_settings(requests[0].args[1]))
         engine.discover_details(Job(questions[0].jobs[0].prompt, settings))
         details, vocabulary_size = self._choose_details(engine)
-        nli.to(nli_device(self.options.nli_device, engine.lm))
+        nli.to(side_device(self.options.nli_device, engine.lm))
         sampler = Sampler(engine, nli, settings, self.options.num_samples, details, vocabulary_size)
         results = [reduced for own in sampler.run(questions, self.name) for reduced in own]
 
@@ -207,11 +227,12 @@ class DynamicQA(ReasoningTask[DynamicQAOptions]):
         predictions = scoring.error_predictions(
             records, clusters, self.options.auroc_entropy, self.options.auroc_accuracy
         )
-        for name, estimate in predictions.items():
-            if estimate is None:
-                left_out[name] = "The answers are all right or all wrong."
-            else:
-                estimates[name] = estimate
+        estimates |= {
+            name: estimate for name, estimate in predictions.items() if estimate is not None
+        }
+        if undefined := [name for name, estimate in predictions.items() if estimate is None]:
+            left_out |= dict.fromkeys(undefined, _UNDEFINED)
+            logger.warning("%s leaves out %s. %s", self.name, ", ".join(undefined), _UNDEFINED)
         lacking = sum("mean_logprobs" not in trace for trace in traces)
         if 0 < lacking < len(traces):
             estimates["without_logprobs"] = Estimate(lacking)
@@ -220,3 +241,9 @@ class DynamicQA(ReasoningTask[DynamicQAOptions]):
             fact: traces[0][fact] for fact in ("nli_model", "sample_settings") if fact in traces[0]
         }
         return estimates
+
+
+def _keeps_system_message(lm: Any) -> bool:
+    """The harness drops one that the template rejects, and goes on."""
+    messages = [{"role": role, "content": f"A {role} message."} for role in ("system", "user")]
+    return messages[0]["content"] in str(lm.apply_chat_template(messages))

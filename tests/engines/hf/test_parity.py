@@ -38,6 +38,7 @@ def test_every_fast_architecture(stock_and_fast, model_type):
 @pytest.mark.parametrize("model_type", ["llama", "gpt2"])
 def test_rows_leave_and_join_at_different_steps(stock_and_fast, model_type):
     stock, fast = stock_and_fast(model_type)
+    stock.batch_size_per_gpu = len(MIXED)
     settings = {"max_gen_toks": 70, "until": ["a", "Z", "7"]}
     expected = generate(stock, MIXED, **settings)
     assert len({len(text) for text in expected}) > 3
@@ -82,6 +83,7 @@ def test_overlong_and_empty_contexts_and_rolling_scores(tiny_model):
 @pytest.mark.parametrize("model_type", ["t5", "bart"])
 def test_seq2seq_gives_exactly_max_gen_toks(stock_and_fast, model_type):
     stock, fast = stock_and_fast(model_type)
+    stock.batch_size_per_gpu = len(MIXED)
     # Stock `hf` adds the prompt's length to the limit, unless it is told `max_length`.
     expected = generate(stock, MIXED, max_length=41)
     assert len(set(expected)) > 1

@@ -3,12 +3,14 @@ import pytest
 import torch
 import transformers
 from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
 from scipy.stats import chisquare
 
 from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.engines.hf.causal import CausalDecoder
+from lm_eval_reasoning.engines.hf.rows import Writer
 from lm_eval_reasoning.engines.hf.sampling import draw_tokens
-from lm_eval_reasoning.engines.types import Detail, Settings
+from lm_eval_reasoning.engines.types import Detail, Draw, Job, Settings
 from lm_eval_reasoning.errors import UserError
 
 SAMPLED = Settings(12, temperature=1.0, seed=1)
@@ -145,7 +147,7 @@ def test_batches_are_sized_from_free_memory(stock_and_fast, monkeypatch):
         CausalDecoder, "step", lambda d, b: widths.append(len(b.tokens)) or step(d, b)
     )
     # A page is 2 layers x 2 x 32 tokens x 16 features x 4 bytes, and a row needs two.
-    monkeypatch.setattr("lm_eval_reasoning.engines.hf.batching._free_bytes", lambda _: 5 * 2 * 8192)
+    monkeypatch.setattr("lm_eval_reasoning.engines.hf.batching.free_bytes", lambda _: 5 * 2 * 8192)
     texts(fast.engine)
     assert max(widths) == 5
 
@@ -165,3 +167,33 @@ def test_the_model_is_left_as_it_was(stock_and_fast):
     assert all(torch.equal(after[name], weight) for name, weight in before.items())
     assert not any("forward" in vars(module) for module in stock.model.modules())
     assert stock.model.config._attn_implementation == "sdpa"
+
+
+def test_a_checkpoint_with_no_tokenizer_files_is_refused(tiny_model, tmp_path):
+    tiny_model("gpt2")[0].save_pretrained(tmp_path)
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path).encode("any text") == []
+    with pytest.raises(UserError, match="no tokenizer files"):
+        engine_for(HFLM(str(tmp_path), device="cpu"))
+
+
+@pytest.mark.parametrize("as_token", [False, True])
+def test_a_stop_string_in_the_thoughts_ends_nothing(stock_and_fast, as_token):
+    lm, _ = stock_and_fast()
+    lm.think_end_token = lm.tok_encode("|")[0] if as_token else "|"
+    writer = Writer(lm, Detail.NONE)
+    row = writer.start(Draw(Job("", Settings(50, until=(".",)))), ())
+    for token in lm.tok_encode("Hm. So.| Paris. More"):
+        if not row.done:
+            writer.append([row], [token], None)
+    assert lm.tok_decode(row.tokens) == "Hm. So.| Paris."
+    assert writer.finish(row)[1].text == "Paris"
+
+
+def test_scoring_shows_no_progress_when_told_not_to(stock_and_fast, capsys):
+    _, fast = stock_and_fast()
+    requests = [Instance("loglikelihood", {}, ("one", " two"), 0)]
+    capsys.readouterr()
+    quiet = fast.loglikelihood(requests, disable_tqdm=True)
+    assert capsys.readouterr().err == ""
+    assert fast.loglikelihood(requests) == quiet
+    assert "Scoring" in capsys.readouterr().err

@@ -70,3 +70,18 @@ def test_spaces_around_a_name_do_not_reach_the_context(tmp_path):
     path.write_text("subj,question,context,obj,replace_name\nAl ,Who?,al is a cook., cook,vet \n")
     (task,) = load_tasks(["dynamicqa_disputable"], {"data_file": str(path)}).values()
     assert task.eval_docs[0]["replaced_context"] == "This article is about Al al is a vet."
+
+
+def test_a_template_that_loses_the_system_message_is_refused(run, chat_model):
+    chat_model.apply_chat_template = lambda messages, **_: messages[-1]["content"]
+    options = {"chat_layout": "system_user", "num_samples": 0}
+    with pytest.raises(UserError, match="instruction would be lost"):
+        run(chat_model, options, apply_chat_template=True)
+
+
+def test_answers_that_the_papers_rule_cannot_match_are_pointed_out(tmp_path, caplog):
+    rows = "subj,question,context,obj,replace_name\nJapan,Capital?,It is [ENTITY].,東京,Kyoto\n"
+    (tmp_path / "rows.csv").write_text(rows, encoding="utf-8")
+    load_tasks(["dynamicqa_static"], {"data_file": str(tmp_path / "rows.csv")})
+    assert "1 right answers, such as '東京'" in caplog.text
+    assert not matches("東京", "東京")

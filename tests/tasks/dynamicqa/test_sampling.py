@@ -119,7 +119,7 @@ def test_vectors_are_freed_after_each_chunk_and_chunks_change_nothing(
         return cluster(*arguments)
 
     monkeypatch.setattr(sampling, "cluster", count_then_cluster)
-    monkeypatch.setattr(sampling, "_SEQUENCES_PER_CHUNK", 15)
+    monkeypatch.setattr(fast.engine, "sequences_per_call", 15)
     assert run(fast, options, **SHORT)[0] == approx(whole, abs=1e-5)
     assert held == [15] * 4
 

@@ -101,6 +101,7 @@ def test_text_alone_gives_discrete_entropy_and_says_what_is_missing(
     )
     assert "all right" in saved["left_out"]["auroc_discrete_semantic_entropy_original"]
     assert "leaves out Farquhar's" in caplog.text
+    assert re.search(r"leaves out auroc_\w+_original, prr_\w+_original\. .*all right", caplog.text)
     assert log[0]["resps"][2] == ["cook", "cook", "vet", "cook", "vet"]
     assert log[0]["trace"]["requests"][2]["clusters"] == [0, 1, 0, 1]
     assert log[0]["trace"]["details"]["replaced"]["stubborn"]
