@@ -104,7 +104,7 @@ def _x_axis(axes: Any, chart: Chart, xs: Sequence[Any]) -> None:
         axes.set_xticks(range(len(xs)), xs, parse_math=False)
         axes.set_xlim(-0.5, len(xs) - 0.5)
     elif chart.x_kind == "steps":
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     else:
         axes.set_xscale("log" if chart.x_kind == "log" else "linear")
         axes.set_xticks(xs, list(map(str, xs)))

@@ -19,7 +19,7 @@ LEGEND = (
     "correction over all pairs of systems in its column. ‡ marks one that could not be tested."
 )
 _SIGNS = {"worse": "†", "untested": "‡"}
-_LATEX_COLUMNS = 4
+_LATEX_COLUMNS, _LATEX_FLOATS = 4, 12
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     # After the end of a row, these would be taken for its arguments.
@@ -68,23 +68,26 @@ def markdown(report: Report) -> str:
 
 
 def latex(report: Report) -> str:
-    blocks = [r"% Needs \usepackage{booktabs}."]
+    blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
     for title, rows in _tables(report):
         for places in chunked(range(1, len(rows[0])), _LATEX_COLUMNS):
             parts = ([row[0], *(row[place] for place in places)] for row in rows)
             header, *body = (" & ".join(_styled(p, _as_latex, r"\textbf{{{}}}")) for p in parts)
             legend = f" {_as_latex(LEGEND)}" if len(blocks) == 1 else ""
             lines = [
-                r"\begin{table}[ht]",
+                r"\begin{table}[htbp]",
                 r"\centering\small",
                 rf"\caption{{{_as_latex(title)}.{legend}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{{'l' * (1 + len(places))}}}",
                 rf"\toprule {header} \\ \midrule",
                 *(rf"{row} \\" for row in body),
                 r"\bottomrule",
-                r"\end{tabular}",
+                r"\end{tabular}}",
                 r"\end{table}",
             ]
+            # LaTeX gives up when too many floats wait for a place.
+            lines += [r"\clearpage"] * (len(blocks) % _LATEX_FLOATS == 0)
             blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"
 
