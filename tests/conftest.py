@@ -1,4 +1,8 @@
 import os
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -150,3 +154,48 @@ def tiny_model():
         return model, byte_tokenizer()
 
     return make
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            return probe.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def real_server():
+    """Runs `transformers serve` in a thread, since a new process would import torch again."""
+    uvicorn = pytest.importorskip("uvicorn", reason="needs transformers[serving]")
+    from transformers.cli.serve import Serve
+
+    @contextmanager
+    def serving(model, port):
+        servers = []
+
+        class Stoppable(uvicorn.Server):
+            def __init__(self, config):
+                super().__init__(config)
+                servers.append(self)
+
+        def stop():
+            for server in servers:
+                server.should_exit = True
+            running.result()
+
+        with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
+            patch.setattr(uvicorn, "Server", Stoppable)
+            running = pool.submit(
+                Serve, model, device="cpu", dtype="float32", host="127.0.0.1", port=port
+            )
+            try:
+                while not (servers and servers[0].started):
+                    assert not running.done(), running.exception()
+                    time.sleep(0.05)
+                yield stop
+            finally:
+                stop()
+
+    return serving
