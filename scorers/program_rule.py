@@ -11,9 +11,10 @@ _ROUNDED = re.compile(r"\.\d*[1-9]|\de[-+]\d")
 _ALMOST_ZERO = re.compile(r"-?\d(\.\d+)?e-(1\d|2[0-5])")
 
 
-def program_rule(relative_tolerance: float) -> Rule:
+def program_rule(relative_tolerance: float, question: str = "") -> Rule:
     """The math checker's rule. The tolerance forgives only floats: 100001 is not 100000."""
-    exact, tolerant = voting_rule(), voting_rule(relative_tolerance=relative_tolerance)
+    exact = voting_rule(question=question)
+    tolerant = voting_rule(relative_tolerance=relative_tolerance, question=question)
 
     def equivalent(reference: str, answer: str) -> bool:
         rule = tolerant if _ROUNDED.search(f"{reference} {answer}") else exact
@@ -22,7 +23,7 @@ def program_rule(relative_tolerance: float) -> Rule:
     def keys(answer: str) -> set[Hashable]:
         return {key for reading in _readings(answer) for key in tolerant.keys(reading)}
 
-    return Rule(equivalent, keys)
+    return Rule(equivalent, keys, tolerant.position)
 
 
 def _readings(answer: str) -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from lm_eval_reasoning.scorers.sandbox import ProgramResult, WarmParents, run_programs
+from lm_eval_reasoning.scorers.thinking import after_thinking
 
 Failure = Literal["error", "time", "memory", "no_answer"]
 FAILURE_METRICS: dict[Failure, str] = {kind: f"failed_{kind}" for kind in get_args(Failure)}
@@ -68,7 +69,7 @@ def failure_rates(failures: Sequence[Failure | None]) -> dict[str, float]:
 
 def extract_code(completion: str) -> str:
     """The code of a base model, which starts at once, or of a chat model, which fences it."""
-    lead, *rest = completion.split(FENCE)
+    lead, *rest = after_thinking(completion).split(FENCE)
     lead, fenced = _tidy(lead), rest[::2]
     blocks = [block for block in fenced if PYTHON_TAG.match(block)]
     blocks = blocks or [block for block in fenced if UNTAGGED.match(block) and block.strip()]
@@ -99,7 +100,7 @@ def _is_code(text: str) -> bool:
 
 def _with_imports(completion: str) -> str:
     """sympy_math's exemplars give the body first and its imports afterwards."""
-    body, _, after = completion.partition(IMPORTS_PHRASE)
+    body, _, after = after_thinking(completion).partition(IMPORTS_PHRASE)
     imports = _tidy(after.split(FENCE)[1]) if FENCE in after else ""
     return f"{imports}\n\n{extract_code(body)}".strip()
 

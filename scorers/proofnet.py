@@ -8,6 +8,7 @@ from typing import Literal, cast
 from sacrebleu.metrics.bleu import BLEU
 
 from lm_eval_reasoning.scorers.judge import Judge, Messages
+from lm_eval_reasoning.scorers.thinking import after_thinking
 
 Verdict = Literal["yes", "no", "unsure", "unjudged"]
 
@@ -50,6 +51,7 @@ class Judgement:
 
 def formal_statement(completion: str) -> str:
     """The Lean text in a completion of a prompt that ends with `theorem`, or in a chat reply."""
+    completion = after_thinking(completion)
     restated = re.search(r"(?:^|```(?:lean\d?)?\s)[ \t]*theorem\b", completion, re.MULTILINE)
     if restated and ":=" not in completion[: restated.start()]:
         completion = completion[restated.end() :]
@@ -100,7 +102,7 @@ def _question(lean: str, reference: str, candidate: str) -> str:
 
 def read_verdict(reply: str) -> Verdict:
     """The `Correct:` verdict. A reply with none, or with two that differ, is unjudged."""
-    conclusion = reply.rpartition("</think>")[2].partition("<think>")[0]
+    conclusion = after_thinking(reply).partition("<think>")[0]
     lines = [" ".join(line.split()) for line in re.sub("[*_`#]", "", conclusion).splitlines()]
     verdicts = {verdict.lower() for verdict in VERDICT.findall("\n".join(lines))}
     return cast(Verdict, verdicts.pop()) if len(verdicts) == 1 else "unjudged"

@@ -1,8 +1,12 @@
 """Majority voting over sampled answers, for any notion of "the same answer"."""
 
 import operator
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from itertools import accumulate
 from math import comb
 
 
@@ -12,10 +16,12 @@ class Rule:
 
     `equivalent(reference, answer)` decides. `keys(answer)` keeps grouping linear: two answers
     are compared only if they share a key. Without it, every answer meets every group.
+    `position(answer)` orders the members of a group, where they may be close and not equal.
     """
 
     equivalent: Callable[[str, str], bool]
     keys: Callable[[str], Iterable[Hashable]] = lambda answer: (None,)
+    position: Callable[[str], Decimal | float] = lambda answer: 0
 
 
 EXACT = Rule(operator.eq, keys=lambda answer: (answer,))
@@ -25,14 +31,14 @@ class Vote:
     """The vote on one question. Samples arrive in order, and `None` is an invalid one.
 
     An answer joins the earliest group whose first member is equivalent, or founds a group.
-    The largest group wins, and a tie goes to the one founded first. The gold plays no part.
+    The largest group wins, and a tie goes to the one founded first. A group's answer is its
+    median member. The gold plays no part.
     """
 
     def __init__(self, answers: Iterable[str | None] = (), rule: Rule = EXACT) -> None:
         self._rule = rule
         self._answers: list[str | None] = []
-        self._founders: list[str] = []
-        self._sizes: list[int] = []
+        self._groups: list[Counter[str]] = []
         self._group_of: dict[str, int] = {}
         self._groups_by_key: dict[Hashable, list[int]] = {}
         self.extend(answers)
@@ -43,30 +49,39 @@ class Vote:
             if answer is not None:
                 if answer not in self._group_of:
                     self._group_of[answer] = self._find_or_found_group(answer)
-                self._sizes[self._group_of[answer]] += 1
+                self._groups[self._group_of[answer]][answer] += 1
 
     @property
     def winner(self) -> str | None:
-        """The first member of the winning group, or None if no sample is valid."""
-        return self._founders[self._leader()] if self._founders else None
+        """The answer of the winning group, or None if no sample is valid."""
+        return self._median(max(self._groups, key=Counter.total)) if self._groups else None
 
     @property
     def votes(self) -> list[tuple[str, int]]:
-        """Each group's first member and size, winner first. Ready for `json.dumps`."""
-        return sorted(zip(self._founders, self._sizes, strict=True), key=lambda vote: -vote[1])
+        """Each group's answer and size, winner first. Ready for `json.dumps`."""
+        votes = ((self._median(group), group.total()) for group in self._groups)
+        return sorted(votes, key=lambda vote: -vote[1])
 
     def can_change(self, samples_left: int) -> bool:
-        """Whether some `samples_left` further samples would give another winner."""
-        if not self._founders:
-            return samples_left > 0
-        leader = self._leader()
-        lead = self._sizes[leader]
-        # A group founded before the leader needs only to draw level.
-        strongest_rival = max(
-            (size + (group < leader) for group, size in enumerate(self._sizes) if group != leader),
-            default=0,
-        )
-        return strongest_rival + samples_left > lead
+        """Whether `samples_left` further samples might give another winner."""
+        return self.samples_needed(samples_left) > 0
+
+    def lead_can_change(self, samples_left: int) -> bool:
+        """Whether some `samples_left` further samples would let another group win."""
+        sizes = [group.total() for group in self._groups]
+        return _shortfall(sizes, samples_left) > 0
+
+    def samples_needed(self, samples_left: int) -> int:
+        """The fewest further samples that could settle the winning group and its answer."""
+        shortfall = _shortfall([group.total() for group in self._groups], samples_left)
+        if self._groups:
+            # A member that has half of its group is the median, wherever the others lie.
+            leader = max(self._groups, key=Counter.total)
+            commonest, count = leader.most_common(1)[0]
+            others = leader.total() - count + (commonest != _founder(leader))
+            shortfall = max(shortfall, others + samples_left - count)
+        # Each sample for the leader is also one that no rival gets.
+        return min(samples_left, max(0, shortfall + 1) // 2)
 
     def accuracy(self, gold: str) -> float:
         """`acc` alone, which is all that a vote stopped early can report."""
@@ -89,17 +104,24 @@ class Vote:
             **{f"pass@{k}": pass_at(k, correct, total) for k in sizes},
         }
 
-    def _leader(self) -> int:
-        return self._sizes.index(max(self._sizes))
+    def _median(self, group: Counter[str]) -> str:
+        """The commonest member at the middle position, and of those the earliest."""
+        if len(group) == 1:
+            return _founder(group)
+        positions = {member: self._rule.position(member) for member in group}
+        ordered = sorted(group, key=positions.__getitem__)
+        ranks = list(accumulate(group[member] for member in ordered))
+        halves = (ranks[-1] + 1) // 2, ranks[-1] // 2 + 1
+        middle = {positions[ordered[bisect_left(ranks, half)]] for half in halves}
+        return max((m for m in group if positions[m] in middle), key=group.__getitem__)
 
     def _find_or_found_group(self, answer: str) -> int:
         keys = set(self._rule.keys(answer))
         for group in sorted({group for key in keys for group in self._groups_by_key.get(key, ())}):
-            if self._rule.equivalent(self._founders[group], answer):
+            if self._rule.equivalent(_founder(self._groups[group]), answer):
                 return group
-        group = len(self._founders)
-        self._founders.append(answer)
-        self._sizes.append(0)
+        group = len(self._groups)
+        self._groups.append(Counter())
         for key in keys:
             self._groups_by_key.setdefault(key, []).append(group)
         return group
@@ -112,11 +134,24 @@ class Vote:
         return wins / len(starts)
 
     def _winner_of(self, run: Sequence[str | None]) -> str:
-        members: dict[int, list[str]] = {}
+        members: dict[int, list[str]] = defaultdict(list)
         for answer in run:
             if answer is not None:
-                members.setdefault(self._group_of[answer], []).append(answer)
-        return max(members.values(), key=len)[0]
+                members[self._group_of[answer]].append(answer)
+        return self._median(Counter(max(members.values(), key=len)))
+
+
+def _founder(group: Counter[str]) -> str:
+    return next(iter(group))
+
+
+def _shortfall(sizes: Sequence[int], samples_left: int) -> int:
+    """How far the largest group is from being safe, if a rival got every sample that is left."""
+    lead = max(sizes, default=0)
+    leader = sizes.index(lead) if sizes else 0
+    # A group founded before the leader needs only to draw level.
+    rivals = (size + (group < leader) for group, size in enumerate(sizes) if group != leader)
+    return max(rivals, default=0) + samples_left - lead
 
 
 def sample_sizes(total: int) -> list[int]:

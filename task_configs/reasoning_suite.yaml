@@ -4,6 +4,7 @@ task:
   - entailmentbank_qa
   - strategyqa_qa
   - dynamicqa_temporal
+  - nli4ct_dev
   - llemma_math_500
 metadata:
-  version: 1
+  version: 2

@@ -153,7 +153,7 @@ class VotingTask(SampledTask[VotingOptionsT]):
             details["notes"] = [dict(ballot.notes) for ballot in ballots]
         if not self.responds_itself:
             metrics = vote.metrics(self.gold(doc)) | self.extra_metrics(ballots)
-        elif vote.can_change(self.config.repeats - len(ballots)):
+        elif vote.lead_can_change(self.config.repeats - len(ballots)):
             return Verdict(details=details, error="Sampling stopped before this vote was settled.")
         else:
             metrics = {"acc": vote.accuracy(self.gold(doc)), "samples_drawn": float(len(ballots))}
@@ -173,12 +173,7 @@ class _Poll:
     def samples_wanted(self) -> int:
         """The fewest that could settle the vote, so that none is drawn in vain."""
         left = self.total - len(self.completions)
-        if self.vote is None:
-            return left
-        if not self.vote.can_change(left):
-            return 0
-        lead, rival, *_ = [size for _, size in self.vote.votes] + [0, 0]
-        return max(1, (rival + left - lead + 1) // 2)
+        return left if self.vote is None else self.vote.samples_needed(left)
 
     def next_round(self) -> list[Request]:
         return [replace(self.request, first_sample=len(self.completions))] * self.samples_wanted()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from lm_eval_reasoning.scorers.math import regions, trees
+from lm_eval_reasoning.scorers.math import regions, trees, units
 from lm_eval_reasoning.scorers.math.answers import (
     Answer,
     Clock,
@@ -90,13 +90,21 @@ class _Comparison:
     def _scalars(self, gold: Scalar, other: Scalar) -> bool:
         if gold.unit and other.unit and gold.unit != other.unit:
             # 180° is pi radians, but no other two units are ever converted.
-            is_angle = {gold.unit, other.unit} == {"degree", "rad"}
+            is_angle = {gold.unit, other.unit} == {units.DEGREE, "rad"}
             return is_angle and self.prober.equal(gold.pure_value, other.pure_value)
-        if self.prober.equal(gold.value, other.value):
+        if self.prober.equal(gold.value, other.value) and not self._rescales(gold, other.unit):
             return True
         if gold.unit == other.unit:
             return False
         return self.prober.equal(gold.unit_as_factor, other.unit_as_factor)
+
+    def _rescales(self, gold: Scalar, unit: str | None) -> bool:
+        """A bare 40 may be a percentage or degrees, but 0.5 is a share and pi/3 is in radians."""
+        if gold.unit:
+            return False
+        if unit == units.PERCENT:
+            return 0 < abs(self.prober.value(gold.value).real) < 1
+        return unit == units.DEGREE and ("constant", "pi") in trees.walk(gold.value)
 
     def _lists(self, gold: Unordered, other: Unordered) -> bool:
         gold_values, other_values = _named_values(gold), _named_values(other)

@@ -7,6 +7,8 @@ reason to compare two answers, never a verdict.
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise, product
 
@@ -42,6 +44,18 @@ def fingerprints(answer: str, tolerance: float) -> frozenset[Hashable]:
             for leaves in _views(reading) if reading else ():
                 keys.update(_keys(leaves, prober, tolerance))
     return frozenset(keys)
+
+
+@lru_cache(maxsize=16384)
+def position(answer: str) -> Decimal:
+    """A place on the number line, by which answers that are close but not equal can be ordered."""
+    likeliest, prober = read(answer).likeliest, Prober()
+    leaves = _leaves(likeliest, converted=False, solved=True) if likeliest else ()
+    try:
+        values = [prober.value(leaf) for leaf in leaves if not isinstance(leaf, str)]
+    except OutOfWorkError:
+        return Decimal(0)
+    return rounded(sum((value.real for value in values), Fraction(0)))
 
 
 def _views(answer: Answer) -> list[_Leaves]:

@@ -26,7 +26,7 @@ _MAX_EITHER_SIGNS = 3
 _EMPTY_SET = Unordered((), is_set=True)
 _PHRASES: dict[str, Answer] = {
     **dict.fromkeys(("no solution", "no solutions", "empty set"), _EMPTY_SET),
-    **dict.fromkeys(("no real solution", "no real solutions"), _EMPTY_SET),
+    **dict.fromkeys(("no real solution", "no real solutions", "no real roots"), _EMPTY_SET),
     **dict.fromkeys(("all real numbers", "all reals"), regions.REALS),
     **{word: Scalar(trees.number(value)) for value, word in enumerate(vocabulary.NUMBER_WORDS)},
 }
@@ -52,6 +52,8 @@ class _Interpreter:
         items = self._items(parts)
         if len(items) == 1:
             return items[0]
+        if separators == {"or"} and all(self._same_number(items[0], item) for item in items[1:]):
+            return items[0]  # "1/4 or 25%" says one thing twice.
         if any(isinstance(item, Inequality | Region) or _is_interval(item) for item in items):
             with suppress(UnreadableError):
                 return self._joint_condition(items, separators)

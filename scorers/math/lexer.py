@@ -207,7 +207,8 @@ class _Lexer:
         period = found["barred"] or found["barred_digit"] or re.sub(r"\D", "", found["dotted"])
         head = Fraction(f"0{found['whole']}.{found['fixed']}0")
         tail = Fraction(int(period), (10 ** len(period) - 1) * 10 ** len(found["fixed"]))
-        self._emit("LEAF", number(head + tail))
+        # Not a bare number: a question may ask for it as a fraction.
+        self._emit("LEAF", ("product", number(head + tail)))
 
     def _read_number(self, found: re.Match[str]) -> None:
         if self._previous() == "_UNDERSCORE" and (
@@ -262,9 +263,9 @@ class _Lexer:
             self._emit("SEPARATOR", word)
         elif word in vocabulary.CONSTRUCTORS and self.text.startswith("(", self.position):
             self._emit("FUNCTION", ("function", word))
-        elif word in vocabulary.SCALES and self._previous() in _OPERAND_ENDS:
+        elif word.lower() in vocabulary.SCALES and self._previous() in _OPERAND_ENDS:
             self._emit("TIMES", "*")
-            self._emit("LEAF", number(vocabulary.SCALES[word]))
+            self._emit("LEAF", ("power", number(10), number(vocabulary.SCALES[word.lower()])))
         elif word == "U" and self._previous() in ("CLOSE", "_CLOSE_SET"):
             self._emit("SET_OPERATOR", r"\cup")
         elif self._read_name(word):

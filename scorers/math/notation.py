@@ -29,7 +29,8 @@ _GREEK_LETTER = re.compile("[Α-Ωα-ω]")
 _COMMAND = re.compile(r"\\(?:(?:left|right)\.|[A-Za-z]+|.)|\$", re.DOTALL)
 _REPLACED_COMMANDS = {
     "": r"$ \( \) \[ \] \! \left \right \left. \right. \big \Big \bigg \Bigg \bigl \bigr \Bigl "
-    r"\Bigr \biggl \biggr \Biggl \Biggr \middle \displaystyle \textstyle \limits \rm \bf \it",
+    r"\Bigr \biggl \biggr \Biggl \Biggr \middle \displaystyle \textstyle \limits \rm \bf \it "
+    r"\small \large \Large \LARGE \huge \Huge",
     " ": r"\, \; \: \> \quad \qquad \thinspace \enspace \space",
     r"\frac": r"\dfrac \tfrac \cfrac \nicefrac \sfrac",
     r"\binom": r"\dbinom \tbinom",
@@ -75,15 +76,22 @@ _REWRITES = [
         (r"^\*\*(.+)\*\*\.?$", r"\1"),
         (r"\^ ?(?:\\circ|°|\{ ?(?:\\circ|°) ?\})|(?<=\d)\\circ", "°"),
         (rf"\{{ ?\}}°|(?<=\d)\^(?:o|\{{ ?{TEXT_MARK}?o ?\}})(?!\w)", "°"),
-        (r'^"([^"]*)"$|^(.*)\\\\$', r"\1\2"),
-        (r"\\color ?\{\w+\}|(?<=\\\\)\[\d+(?:pt|mm|ex)\]", ""),
+        (r'^["`]([^"`]*)["`]$|^(.*)\\\\$', r"\1\2"),
+        (r"\\(?:color|textcolor|hspace) ?\{[\w.]+\} ?|(?<=\\\\)\[\d+(?:pt|mm|ex)\]", ""),
         (r"\\not ?=| != ", r"\\ne "),
         (r"\+/-", r"\\pm "),
         (r"\{:\}", ":"),
         (r"^<([^<>]*,[^<>]*)>$", r"\\langle \1\\rangle"),
         (rf"\(({TEXT_MARK}?base \d+)\)", r"\1"),
         (rf"(?<=[\d}}]) ?\\frac{_UNIT_IN_BRACES}{_UNIT_IN_BRACES}$", r" \1/\2"),
-        (r"^\\approx\b ?|^= ?", ""),
+        (rf"(?i)^(?:\\approx\b|=|{TEXT_MARK}?(?:(?:approximately|about) |answer ?:)) ?", ""),
+        (rf"\( ?({TEXT_MARK}?or .*)\)$", r" \1"),
+        (r"^([a-z]) ?\\in ?\\mathbb\{R\} ?, ?(?=\1 ?(?:[<>]|\\ne))", ""),
+        (r"^\]([^\[\]]*+)\[$", r"(\1)"),
+        # 0.1666... and 0.(3) repeat. 1.414... is only the start of a number.
+        (r"(\.\d{0,12}?)(\d{1,12}?)\2++ ?\.{3,4}", r"\1\\overline{\2}"),
+        (r"(?<=\d\.)\((\d++)\)$", r"\\overline{\1}"),
+        (r"(?<![<>])= ?(-?\d++\.\d++) ?\.{3,4}$", r"\\approx \1"),
         (r"\bm ?(?=\\angle)", ""),
         (r"\^ ?(?:\\prime|\{ ?\\prime ?\})", "'"),
         (r"\^ ?\{ ?\\prime ?\\prime ?\}", "''"),
@@ -97,6 +105,7 @@ _REWRITES = [
         (r"(?<=[\w)}]) ?[.,;]$|(?<=[\]%°]) ?[.,;]$", ""),
     ]
 ]
+_SYSTEM = re.compile(r"\\begin\{(cases|aligned|align\*?)\}(.*?)(?:\\\\ ?)?\\end\{\1\}")
 _TYPESET_THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,) *+(?=\d{3}(?!\d))")
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.^_/])(?<!\d )[1-9]\d{0,2}(?: \d{3})+(?![\d/]| \d)")
 _MEANINGLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")
@@ -109,6 +118,8 @@ def normalise(answer: str) -> str:
     text = text.translate(_TRANSLATION) if text.isascii() else _spell_unicode(text)
     text = _COMMAND.sub(_replace_command, text)
     text = " ".join(_unwrap(text).split())
+    if system := _SYSTEM.fullmatch(text):
+        text = re.sub(r"(?:, ?)?\\\\", ",", system[2].replace("&=", "=")).strip()
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     return _SPACED_THOUSANDS.sub(lambda number: number[0].replace(" ", ""), text).strip()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from lm_eval_reasoning.scorers.math import trees, vocabulary
-from lm_eval_reasoning.scorers.math.answers import Answer, Clock, Scalar, Text
+from lm_eval_reasoning.scorers.math.answers import Answer, Clock, Equation, Scalar, Text
 from lm_eval_reasoning.scorers.math.interpretation import interpret
 from lm_eval_reasoning.scorers.math.lexer import Dialect, tokenise
 from lm_eval_reasoning.scorers.math.notation import TEXT_MARK, normalise, spelling
@@ -21,8 +21,24 @@ _CLOCK = re.compile(r"(?i)(2[0-4]|[01]?\d)(?: ?: ?([0-5]\d))?(?: ?([ap])\.? ?m\.
 _ARTICLE = re.compile(rf"(?i)^{TEXT_MARK}?(?:an?|the) (?={TEXT_MARK}?([a-z]{{4,}}+)(?: |$))")
 _PLAIN_TEXT = re.compile(r"(?=.*[^\W\d_]{2})(?:[^\W_]|[ ,.']|(?<=[^\W\d])-(?=[^\W\d]))+")
 _ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
-_CHOICE = re.compile(r"(?:[Oo]ption|[Cc]hoice) \(? ?([A-E]) ?\)?|([A-E])\)|\( ?([A-E]) ?\):? (.+)")
-_NOT_AN_OPTIONS_TEXT = re.compile(r"\b(?:[A-E]|is|not)\b|^[-+*/^=(]")
+_LETTER = rf"{TEXT_MARK}?(?P<letter>[A-E])"
+_CHOICE = re.compile(r"(?:[Oo]ption|[Cc]hoice) \(? ?([A-E]) ?\)?|([A-E])\)")
+_LETTER_THEN_TEXT = re.compile(
+    rf"(?:\( ?)?{_LETTER} ?(?:\):?(?: |(?=\d))|[.:] )(?![+*/^=]|- )(?P<text>.+)"
+)
+_TEXT_THEN_LETTER = re.compile(rf"(?P<text>.*[\d}}]) \( ?{_LETTER} ?\)")
+_NOT_AN_OPTIONS_TEXT = re.compile(r"\b(?:[A-E]|is|not)\b")
+# Names of a value that are no formula: P(X = 2), E[X], f^{-1}(3), |AB|, "Area of ABC".
+_LABELLED = re.compile(
+    rf"""(?P<label>
+        (?:\\mathbb\{{[PE]\}}|[\\{TEXT_MARK}]?(?:P|Pr|E|Var|Cov|SD)|[fgh](?:\^\{{-1\}})?)
+        \ ?(?:\((?:[^()]|\([^()]*+\))++\)|\[[^\[\]]++\])
+      | \|\ ?[A-Z]{{2}}\ ?\|
+      | \\(?:det|lim)(?![A-Za-z])[^=]++
+      | {TEXT_MARK}?[A-Za-z]{{4,}}+\ {TEXT_MARK}?of\ [^=+*/^<>-]++
+    )\ ?(?:=|\\approx)(?P<value>.+)""",
+    re.VERBOSE,
+)
 _NUMERAL_WITHOUT_BASE = re.compile(r"(?=.*\d)(?=.*[A-F])[\dA-F]+")
 _DRESSED_LETTER = re.compile(rf"\( ?{TEXT_MARK}?([A-Ea-e]) ?\)|{TEXT_MARK}([A-Ea-e])")
 
@@ -98,14 +114,31 @@ def _readings(text: str) -> Iterator[Answer | None]:
         if _PLAIN_TEXT.fullmatch(plain)
         else None
     )
-    yield _parsed(text, Dialect()) or words
+    labelled = _labelled(text)
+    yield _parsed(text, Dialect()) or labelled or words
+    yield labelled
     yield from _in_dialects(text, _SECOND_DIALECTS)
     if _NUMERAL_WITHOUT_BASE.fullmatch(plain):
         yield Scalar(("variable", plain))
     if letter := _DRESSED_LETTER.fullmatch(text):
         yield _parsed((letter[1] or letter[2]).swapcase(), Dialect())
-    if (choice := _CHOICE.fullmatch(plain)) and not _NOT_AN_OPTIONS_TEXT.search(choice[4] or ""):
-        yield Scalar(("variable", choice[1] or choice[2] or choice[3]))
+    yield from _as_option(text)
+
+
+def _labelled(text: str) -> Equation | None:
+    found = _LABELLED.fullmatch(text)
+    value = _parsed(found["value"].strip(), Dialect()) if found else None
+    return Equation(Text(spelling(found["label"])), value) if found and value else None
+
+
+def _as_option(text: str) -> Iterator[Answer | None]:
+    """`(B) 12` is the option B, and it is 12."""
+    if choice := _CHOICE.fullmatch(text.replace(TEXT_MARK, "")):
+        yield Scalar(("variable", choice[1] or choice[2]))
+    option = _LETTER_THEN_TEXT.fullmatch(text) or _TEXT_THEN_LETTER.fullmatch(text)
+    if option and not _NOT_AN_OPTIONS_TEXT.search(option["text"]):
+        yield Scalar(("variable", option["letter"]))
+        yield _parsed(option["text"], Dialect())
 
 
 def _in_dialects(text: str, dialects: list[tuple[Dialect, re.Pattern[str]]]) -> Iterator[Answer]:

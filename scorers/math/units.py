@@ -40,6 +40,7 @@ _NEVER_UNITS = frozenset(
     tenths hundredth hundredths thousandth thousandths hundreds thousands millions billions
     wrong incorrect maybe approx approximately otherwise etc repeating recurring onwards
     upwards am bn quadrillion be too would could should cannot can will does did has fails works
+    possibly perhaps probably lakh lakhs crore crores
 """)
 ).union(
     vocabulary.FUNCTIONS,

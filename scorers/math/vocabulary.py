@@ -46,5 +46,5 @@ NUMBER_WORDS = words("""
     fifteen sixteen seventeen eighteen nineteen twenty
 """)
 
-SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-SCALES |= {"trillion": 10**12}
+# Each word's power of ten.
+SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}

@@ -7,4 +7,4 @@ task:
   - llemma_mmlu_stem
   - math_sat_cot
 metadata:
-  version: 1
+  version: 2

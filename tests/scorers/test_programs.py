@@ -110,3 +110,8 @@ def test_fenced_programs_of_a_real_model_print_their_recorded_output(shared):
     recorded = {text: shown[0] for text, shown in recorded.items() if len(shown) == 1}
     assert len(recorded) > 290
     assert [answer.stdout.strip() for answer in printed_answers(recorded)] == [*recorded.values()]
+
+
+def test_a_draft_among_the_thoughts_is_not_run():
+    reply = "<think>```python\nprint(1)\n```</think>\n```python\nprint(2)\n```"
+    assert extract_code(reply) == "print(2)"

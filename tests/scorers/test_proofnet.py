@@ -81,3 +81,8 @@ def test_only_a_read_verdict_is_scored():
     judgements = proofnet.judge_statements(ScriptedJudge(), rows)
     assert [judgement.score for judgement in judgements] == [1, 0, None, None, 0, 1]
     assert judgements[3].reply == "HTTP 500"
+
+
+def test_a_draft_among_the_thoughts_is_not_the_statement():
+    reply = "<think>\ntheorem draft : false :=\n</think>\ntheorem t : true :="
+    assert proofnet.formal_statement(reply) == "theorem t : true :="

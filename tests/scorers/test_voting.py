@@ -54,7 +54,22 @@ def test_no_sample_is_an_error_and_not_a_zero():
 
 def test_an_answer_joins_the_earliest_equivalent_group():
     vote = Vote(["100", "101.5", "100.8", "100.8"], voting_rule(relative_tolerance=0.01))
-    assert vote.votes == [("100", 3), ("101.5", 1)]
+    assert vote.votes == [("100.8", 3), ("101.5", 1)]
+
+
+@pytest.mark.parametrize(
+    ("gold", "answers", "right"),
+    [
+        ("100", ["101.5", "100.9", "100.6", "100.8", "100.7"], 1),
+        ("100", ["100.9", "101.5", "101.3", "101.4"], 0),
+        ("0.5", ["50", r"50\%", r"50\%"], 1),
+        ("x=6", ["y=6", "6", "6"], 1),
+    ],
+)
+def test_a_stray_first_sample_does_not_speak_for_its_group(gold, answers, right):
+    vote = Vote(answers, voting_rule(relative_tolerance=0.01))
+    assert len(vote.votes) == 1
+    assert vote.accuracy(gold) == vote.metrics(gold)[f"maj@{len(answers)}"] == right
 
 
 def test_sample_sizes():
@@ -88,13 +103,15 @@ def test_can_change_is_exact(answers, left):
     assert vote.can_change(left) == (winners != {vote.winner})
 
 
-@given(samples)
+@given(st.lists(st.sampled_from(["1", "01", "2", "3", "5", None]), min_size=1, max_size=12))
 def test_stopping_early_gives_the_same_winner(answers):
-    vote, left = Vote(), len(answers)
-    while vote.can_change(left):
-        vote.extend([answers[-left]])
-        left -= 1
-    assert vote.winner == Vote(answers).winner
+    near = Rule(lambda one, other: abs(int(one) - int(other)) <= 1, position=int)
+    vote, drawn = Vote(rule=near), 0
+    while needed := vote.samples_needed(len(answers) - drawn):
+        vote.extend(answers[drawn : drawn + needed])
+        drawn += needed
+    assert vote.winner == Vote(answers, near).winner
+    assert not vote.lead_can_change(len(answers) - drawn)
 
 
 @given(
@@ -105,7 +122,10 @@ def test_stopping_early_gives_the_same_winner(answers):
 def test_keys_give_the_same_groups_as_comparing_all_pairs(shapes, random, tolerance):
     answers = [shape.format(random.choice([0, 1, 7, 49, 100, 101, -1])) for shape in shapes]
     rule = voting_rule(relative_tolerance=tolerance)
-    assert Vote(answers, rule).votes == Vote(answers, Rule(rule.equivalent)).votes
+    assert (
+        Vote(answers, rule).votes
+        == Vote(answers, Rule(rule.equivalent, position=rule.position)).votes
+    )
 
 
 @pytest.mark.parametrize("shape", ["{}", r"\sqrt{{{}}}", "x^2+{}", "(1, {})", "10^{{40}}+{}"])

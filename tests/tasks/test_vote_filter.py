@@ -113,7 +113,8 @@ def test_settings(samples, settings, expected):
 def test_spelling_never_changes_the_winning_value(values, rng):
     spellings = ["{}", "{}.0", "\\frac{{{}}}{{1}}"]
     samples = [rng.choice(spellings).format(value) for value in values]
-    assert winner(samples) == samples[values.index(max(values, key=values.count))]
+    commonest = max(values, key=values.count)
+    assert winner(samples) in [spelling.format(commonest) for spelling in spellings]
 
 
 def test_mistakes_are_named():

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -103,6 +105,21 @@ def test_choice_answer(completion, expected):
     assert choice_answer(completion) == expected
 
 
+@pytest.mark.parametrize("extract", [math_answer, gsm8k_answer, choice_answer])
+def test_completions_as_models_write_them(extract):
+    """Model-written and model-labelled. Where the answer is null, no number in the text is it."""
+    lines = Path(__file__).with_name("completions.jsonl").read_text("utf-8").splitlines()
+    rows = [row for row in map(json.loads, lines) if extract.__name__.startswith(row["task"])]
+
+    def is_right(row):
+        found = extract(row["completion"]) or ""
+        if row["answer"] is not None:
+            return equivalent(row["answer"], found)
+        return not any(equivalent(part, found) for part in re.findall(r"\d+|[A-D]", found))
+
+    assert rows and [row for row in rows if not is_right(row)] == []
+
+
 def test_more_than_four_options():
     assert choice_answer(f"{SENTENCE} (E).", letters="ABCDE") == "E"
 
@@ -134,7 +151,9 @@ def test_every_gsm8k_gold_is_read(shared):
     assert list(map(gsm8k_gold, solutions)) == expected
 
 
-@pytest.mark.parametrize("piece", ["\\boxed{", "\\boxed{}, ", " ", "\n#", "the answer is:\n", "{"])
+@pytest.mark.parametrize(
+    "piece", ["\\boxed{", "\\boxed{}, ", " ", "\n#", "the answer is:\n", "{", "the answer is "]
+)
 def test_a_long_hostile_text_holds_no_answer(piece):
     # A pattern that backtracks over this would not finish.
     text = piece * (200_000 // len(piece))

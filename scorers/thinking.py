@@ -1,0 +1,6 @@
+"""The part of a reasoning model's reply that it means as its answer."""
+
+
+def after_thinking(reply: str) -> str:
+    """Drafts inside `<think>` do not count. A chat template may have written the opening tag."""
+    return reply.rpartition("</think>")[2]
