@@ -3,15 +3,15 @@
 import json
 import re
 from pathlib import Path
-from typing import Self
+from typing import Annotated
 
-from pydantic import model_validator
+from pydantic import AfterValidator
 
 from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.data.llemma import DEEPSEEK
 from lm_eval_reasoning.data.rows import Row, Text, read_rows, read_text
 from lm_eval_reasoning.data.sources import Repository
-from lm_eval_reasoning.scorers.isabelle import Attempt, require_valid
+from lm_eval_reasoning.scorers.isabelle.attempts import valid_header, valid_statement
 
 SPLITS = {
     "test": DEEPSEEK.file(
@@ -72,14 +72,9 @@ class ProblemRow(Row):
     problem_name: str = ""
     informal_statement: Text
     informal_proof: Text
-    formal_statement: Text
+    formal_statement: Annotated[Text, AfterValidator(valid_statement)]
     # The start of the row's theory. Only what follows its `begin` is used.
-    header: str = ""
-
-    @model_validator(mode="after")
-    def _can_be_checked(self) -> Self:
-        require_valid(Attempt(self.formal_statement, "", self.header))
-        return self
+    header: Annotated[str, AfterValidator(valid_header)] = ""
 
 
 def read_docs(path: Path) -> list[Doc]:

@@ -1,11 +1,13 @@
 """The base of tasks whose published exemplars are a download, with a few of ours in reserve."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.data.sources import Source
+from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.options import Options
 
@@ -37,6 +39,17 @@ class WithExemplars(ReasoningTask[ExemplarChoiceT]):
         self._pool = pool
         if self.config.num_fewshot:
             self.config.num_fewshot = min(self.config.num_fewshot, len(pool))
+
+    def without_exemplars(
+        self, docs: list[Doc], shown: list[Doc], key: Callable[[Doc], str]
+    ) -> list[Doc]:
+        """The documents that the prompt does not answer. The others count as `skipped_rows`."""
+        keys = set(map(key, shown))
+        kept = [doc for doc in docs if key(doc) not in keys]
+        if not kept:
+            raise UserError(f"{self.name}: every row is an exemplar. Add other rows.")
+        self.config.metadata["skipped_rows"] = len(docs) - len(kept)
+        return kept
 
     def exemplars(self) -> list[Doc]:
         return self._pool

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
+from operator import itemgetter
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -10,7 +11,6 @@ from pydantic import Field
 from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
 from lm_eval_reasoning.data import minif2f
 from lm_eval_reasoning.data.sources import SAMPLES
-from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers import isabelle
 from lm_eval_reasoning.scorers.estimates import Estimate, mean_estimate
 from lm_eval_reasoning.scorers.voting import sample_sizes
@@ -29,17 +29,14 @@ class Minif2f(VotingTask[ProofOptions], WithExemplars[ProofOptions]):
     """Draws K samples as a voting task does. Isabelle takes the place of the vote."""
 
     options_model = ProofOptions
-    directions: ClassVar[dict[str, bool | None]] = {
-        "refused_rate": False,
-        "unchecked": False,
-        "skipped_rows": None,
-    }
+    directions: ClassVar[dict[str, bool | None]] = {"refused_rate": False, "unchecked": False}
     scoring_options = frozenset({"step_seconds"})
     scores_in_parallel = False
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
         self.responds_itself = False  # there is no vote that could stop early
+        self._checker = isabelle.Checker(step_seconds=self.options.step_seconds)
 
     def load_docs(self) -> list[Doc]:
         path = self.rows_file(minif2f.SPLITS[self.options.split], "minif2f.jsonl")
@@ -49,12 +46,7 @@ class Minif2f(VotingTask[ProofOptions], WithExemplars[ProofOptions]):
             self.keep_exemplars([minif2f.read_exemplar(*named) for named in files.items()])
         else:
             self.keep_exemplars(minif2f.bundled_exemplars(SAMPLES / "minif2f_exemplars.jsonl"))
-        shown = {exemplar["problem_name"] for exemplar in self.exemplars()}
-        kept = [doc for doc in docs if doc["problem_name"] not in shown]
-        if not kept:
-            raise UserError(f"{self.name}: every row of {path} is an exemplar. Add other rows.")
-        self.config.metadata["skipped_rows"] = len(docs) - len(kept)
-        return kept
+        return self.without_exemplars(docs, self.exemplars(), itemgetter("problem_name"))
 
     def exemplars_for(self, doc: Doc) -> list[Doc] | None:
         if not self.shows_published:
@@ -77,7 +69,7 @@ class Minif2f(VotingTask[ProofOptions], WithExemplars[ProofOptions]):
             for record in records
             for completion in record.exchanges[0].responses
         ]
-        checked = iter(isabelle.check_proofs(attempts, step_seconds=self.options.step_seconds))
+        checked = iter(self._checker.check(attempts))
         return [
             _verdict([next(checked) for _ in record.exchanges[0].responses]) for record in records
         ]
@@ -103,12 +95,14 @@ class Minif2f(VotingTask[ProofOptions], WithExemplars[ProofOptions]):
                 metrics[f"pass@{k}"] = passed
             elif isabelle_ran:
                 metrics[f"pass@{k}_at_least"] = passed
-        metrics["refused_rate"] = super().summarize(records)["refused_rate"]
-        counts = {
-            "unchecked": statuses.count("unchecked"),
-            "skipped_rows": self.config.metadata.get("skipped_rows"),
-        }
-        return metrics | {name: Estimate(count) for name, count in counts.items() if count}
+        means = super().summarize(records)
+        metrics |= {name: mean for name, mean in means.items() if not name.startswith("pass@")}
+        unchecked = statuses.count("unchecked")
+        return metrics | ({"unchecked": Estimate(unchecked)} if unchecked else {})
+
+    def table_row(self, records: Sequence[Record]) -> dict[str, Any]:
+        self._checker.close()
+        return super().table_row(records)
 
 
 def _verdict(proofs: list[isabelle.Verdict]) -> Verdict:

@@ -1,198 +1,94 @@
-"""Fill the holes of a sketch and check the result, as in Draft, Sketch, and Prove."""
+"""Check batches of attempts, starting Isabelle only when one needs it."""
 
 import logging
 import os
-import re
-import time
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.scorers.isabelle.proof_filter import Sketch, read_sketch, require_inert
+from lm_eval_reasoning.scorers.isabelle.attempts import Attempt, require_valid
+from lm_eval_reasoning.scorers.isabelle.proof_filter import read_sketch
+from lm_eval_reasoning.scorers.isabelle.prover import Prover
 from lm_eval_reasoning.scorers.isabelle.server import (
     CheckerDownError,
-    Outcome,
-    Session,
     find_isabelle,
     isabelle_session,
 )
-from lm_eval_reasoning.scorers.isabelle.tokens import RefusedError, tokenize
+from lm_eval_reasoning.scorers.isabelle.tokens import RefusedError
 from lm_eval_reasoning.scorers.isabelle.verdicts import Verdict
 
 logger = logging.getLogger(__name__)
 
-# The imports and tactics of Llemma's checker, less one import from the Archive of Formal Proofs.
-IMPORTS = (
-    'Complex_Main "HOL-Library.Code_Target_Numeral" "HOL-Library.Sum_of_Squares" '
-    '"HOL-Computational_Algebra.Computational_Algebra" "HOL-Number_Theory.Number_Theory"'
-)
-TACTICS = (
-    *("auto", "simp", "blast", "fastforce", "force", "eval", "presburger", "sos", "arith"),
-    *("linarith", "(auto simp: field_simps)"),
-)
-BASE = "Proof_Base"
-LIST_COMMANDS = (
-    r'ML \<open>writeln (space_implode " " ("commands:" :: '
-    r"Keyword.dest_commands (Thy_Header.get_keywords @{theory})))\<close>"
-)
-LOADING_SECONDS = 600
-LONGEST_PROOF_IN_STEPS = 10
 CORES_PER_PROOF = 4
-SUGGESTION = re.compile(r"Try this: (.+?)(?: \((?:> )?[\d.]+ m?s(?:, timed out)?\))?\.?$", re.M)
-NAME = re.compile(r"(?:theorem|lemma)\s+([A-Za-z][\w']*)\s*:")
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """A model's `completion`, with the `formal_statement` and `header` of its miniF2F row."""
-
-    statement: str
-    completion: str
-    header: str = ""
 
 
 def check_proofs(
     attempts: Iterable[Attempt], *, isabelle: str | None = None, step_seconds: float = 30.0
 ) -> list[Verdict]:
     """A verdict for each attempt, in order. `isabelle` is the command, if it is not on PATH."""
-    if not step_seconds > 0:
-        raise UserError(f"The time for a proof step must be positive, not {step_seconds}.")
-    attempts = list(attempts)
-    executable = find_isabelle(isabelle)
-    verdicts = {}
-    for attempt in attempts:
-        require_valid(attempt)
-        try:
-            read_sketch(attempt.statement, attempt.completion)
-        except RefusedError as error:
-            verdicts[attempt] = Verdict("refused", str(error))
-    pending = [attempt for attempt in dict.fromkeys(attempts) if attempt not in verdicts]
-    unchecked = Verdict("unchecked", "Isabelle is not installed, or not on PATH")
-    if executable and pending:
-        try:
-            verdicts.update(_check_all(pending, executable, step_seconds))
-        except CheckerDownError as error:
-            unchecked = Verdict("unchecked", str(error))
-    results = [verdicts.get(attempt, unchecked) for attempt in attempts]
-    if reasons := [result.reason for result in results if result.status == "unchecked"]:
-        logger.warning("%d of %d proofs are unchecked: %s", len(reasons), len(results), reasons[0])
-    return results
+    with closing(Checker(isabelle=isabelle, step_seconds=step_seconds)) as checker:
+        return checker.check(attempts)
 
 
-def _check_all(
-    attempts: list[Attempt], executable: str, step_seconds: float
-) -> dict[Attempt, Verdict]:
-    logger.info("Starting Isabelle. The first time, it builds its libraries, which takes long.")
-    workers = max(1, (os.cpu_count() or 1) // CORES_PER_PROOF)
-    with ThreadPoolExecutor(workers) as pool, isabelle_session(executable) as session:
-        try:
-            verdicts = pool.map(_Checker(session, step_seconds).check, attempts)
-            shown = tqdm(verdicts, total=len(attempts), desc="Checking proofs", delay=2)
-            return dict(zip(attempts, shown, strict=True))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+class Checker:
+    """Keeps one Isabelle between batches, and starts another if it fails.
 
+    Isabelle ends on `close`, with the last reference to this object, or when Python exits.
+    """
 
-def require_valid(attempt: Attempt) -> None:
-    """A fault in the data must not count against the model."""
-    try:
-        require_inert(attempt.header)
-        require_inert(attempt.statement)
-        if not NAME.search(attempt.statement):
-            raise RefusedError("it must start with `theorem NAME:`")
-    except RefusedError as error:
-        raise UserError(f"Correct the statement {attempt.statement[:60]!r}: {error}.") from error
-
-
-class _Checker:
-    def __init__(self, session: Session, step_seconds: float) -> None:
-        self._session = session
+    def __init__(self, *, isabelle: str | None = None, step_seconds: float = 30.0) -> None:
+        if not step_seconds > 0:
+            raise UserError(f"The time for a proof step must be positive, not {step_seconds}.")
+        self._isabelle = isabelle
         self._step_seconds = step_seconds
-        self._statements: dict[tuple[str, str], Outcome] = {}
-        base = session.load(BASE, IMPORTS, "", LOADING_SECONDS)
-        if not base.ok:
-            raise CheckerDownError(f"the libraries did not load: {base.problem}")
-        # Isabelle's own table adds the commands that our list does not know.
-        listing = session.run(BASE, LIST_COMMANDS, LOADING_SECONDS).messages
-        self._commands = {
-            word for line in listing if line.startswith("commands:") for word in line.split()[1:]
-        }
+        self._prover: Prover | None = None
+        self._running = ExitStack()
+        weakref.finalize(self, self._running.close)
 
-    def check(self, attempt: Attempt) -> Verdict:
-        try:
-            sketch = read_sketch(attempt.statement, attempt.completion, self._commands)
-            self._require_readable(attempt)
-            return self._prove(attempt, sketch)
-        except RefusedError as error:
-            return Verdict("refused", str(error))
-        except CheckerDownError as error:
-            return Verdict("unchecked", str(error))
+    def check(self, attempts: Iterable[Attempt]) -> list[Verdict]:
+        attempts = list(attempts)
+        executable = find_isabelle(self._isabelle)
+        verdicts = {}
+        for attempt in attempts:
+            require_valid(attempt)
+            try:
+                read_sketch(attempt.statement, attempt.completion)
+            except RefusedError as error:
+                verdicts[attempt] = Verdict("refused", str(error))
+        pending = [attempt for attempt in dict.fromkeys(attempts) if attempt not in verdicts]
+        unchecked = Verdict("unchecked", "Isabelle is not installed, or not on PATH")
+        if executable and pending:
+            try:
+                verdicts.update(zip(pending, self._prove(pending, executable), strict=True))
+            except CheckerDownError as error:
+                unchecked = Verdict("unchecked", str(error))
+        results = [verdicts.get(attempt, unchecked) for attempt in attempts]
+        if reasons := [result.reason for result in results if result.status == "unchecked"]:
+            logger.warning(
+                "%d of %d proofs are unchecked: %s", len(reasons), len(results), reasons[0]
+            )
+        return results
 
-    def _run(self, attempt: Attempt, proof: str, seconds: float) -> Outcome:
-        # After `begin`, a few headers define functions that their statement uses.
-        header = [token.text for token in tokenize(attempt.header)]
-        definitions = header[header.index("begin") + 1 :] if "begin" in header else header
-        return self._session.run(
-            BASE, f"{' '.join(definitions)}\n\n{attempt.statement}\n{proof}", seconds
-        )
+    def close(self) -> None:
+        self._prover = None
+        self._running.close()
 
-    def _require_readable(self, attempt: Attempt) -> None:
-        """A statement that this release of Isabelle rejects is no fault of the model."""
-        key = attempt.header, attempt.statement
-        if key not in self._statements:
-            self._statements[key] = self._run(attempt, "sorry", LOADING_SECONDS)
-        if not self._statements[key].ok:
-            raise CheckerDownError(f"the statement does not load: {self._statements[key].problem}")
-
-    def _prove(self, attempt: Attempt, sketch: Sketch) -> Verdict:
-        steps: list[str] = []
-        if sketch.holes:
-            started = time.monotonic()
-            outline = self._run(attempt, sketch.filled([]), self._seconds(sketch.filled([])))
-            if not outline.ok:
-                return Verdict("failed", outline.problem)
-            seconds = time.monotonic() - started + self._step_seconds
-            for hole in range(sketch.holes):
-                step = self._fill(attempt, sketch, hole, seconds)
-                if step is None:
-                    return Verdict("failed", f"nothing closes hole {hole + 1} of {sketch.holes}")
-                steps.append(step)
-        return self._confirm(attempt, sketch.filled(steps))
-
-    def _seconds(self, proof: str) -> float:
-        steps = sum(token.text in ("by", "apply") for token in tokenize(proof))
-        return self._step_seconds * min(1 + steps, LONGEST_PROOF_IN_STEPS)
-
-    def _fill(self, attempt: Attempt, sketch: Sketch, hole: int, seconds: float) -> str | None:
-        """The first step that closes the hole, while all other holes are skipped."""
-
-        def run(step: str, limit: float) -> Outcome:
-            return self._run(attempt, sketch.filled([*["sorry"] * hole, step]), limit)
-
-        def candidates() -> Iterator[str]:
-            yield from (f"by {tactic}" for tactic in TACTICS)
-            hammer = f"sledgehammer [timeout = {self._step_seconds:g}]\nsorry"
-            messages = run(hammer, seconds + 2 * self._step_seconds).messages
-            for suggestion in dict.fromkeys(SUGGESTION.findall("\n".join(messages))):
-                try:
-                    yield read_sketch("", suggestion, self._commands).filled([])
-                except RefusedError:
-                    continue
-
-        return next((step for step in candidates() if run(step, seconds).ok), None)
-
-    def _confirm(self, attempt: Attempt, proof: str) -> Verdict:
-        """Only this last check of the whole proof can count."""
-        audit = f"thm_oracles {NAME.findall(attempt.statement)[0]}"
-        outcome = self._run(attempt, f"{proof}\n\n{audit}", self._seconds(proof))
-        if not outcome.ok:
-            return Verdict("failed", outcome.problem)
-        oracles = [message for message in outcome.messages if message.startswith("oracles:")]
-        if not oracles:
-            raise CheckerDownError("Isabelle did not list the oracles of the theorem")
-        if any("skip_proof" in listing for listing in oracles):
-            return Verdict("refused", "the theorem rests on a skipped proof")
-        return Verdict("proved", proof=proof)
+    def _prove(self, attempts: list[Attempt], executable: str) -> list[Verdict]:
+        workers = max(1, (os.cpu_count() or 1) // CORES_PER_PROOF)
+        # Isabelle must stop before the pool does, whose threads wait for its replies.
+        with ThreadPoolExecutor(workers) as pool, ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            on_failure.callback(pool.shutdown, wait=False, cancel_futures=True)
+            if not self._prover:
+                logger.info("Starting Isabelle. The first time, it builds its libraries.")
+                session = self._running.enter_context(isabelle_session(executable))
+                self._prover = Prover(session, self._step_seconds)
+            checked = pool.map(self._prover.check, attempts)
+            verdicts = list(tqdm(checked, total=len(attempts), desc="Checking proofs", delay=2))
+            if not self._prover.has_failed:
+                on_failure.pop_all()
+        return verdicts

@@ -13,6 +13,7 @@ from lm_eval_reasoning.scorers.isabelle.tokens import (
     spell,
     tokenize,
 )
+from lm_eval_reasoning.scorers.thinking import after_thinking
 
 # A formal comment or control symbol inside a term can hold an antiquotation, and so ML.
 ANTIQUOTATION = re.compile(rf"@\{{|\\<comment>|[⌦✐]|(?!{SCRIPT})\\<\^")
@@ -49,7 +50,7 @@ def refusal(statement: str, proof: str) -> str | None:
 def read_sketch(statement: str, completion: str, commands: Collection[str] = ()) -> Sketch:
     """Raise `RefusedError`, or return the sketch. `commands` are all that Isabelle has loaded."""
     stated = [token.text for token in tokenize(statement)]
-    tokens = _without_documents(tokenize(_unfenced(completion)))
+    tokens = _without_documents(tokenize(_unfenced(after_thinking(completion))))
     if [token.text for token in tokens[: len(stated)]] == stated:
         del tokens[: len(stated)]
     if tokens and tokens[-1].text == "end":

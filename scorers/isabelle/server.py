@@ -23,6 +23,8 @@ from lm_eval_reasoning.errors import MissingExtraError, UserError
 SESSION = "HOL-Number_Theory"
 BUILD_SECONDS = 4 * 3600
 CHECK_DELAY = 0.25
+# A finished theory is reported only once consolidated, by default up to 2 or 15 s later.
+SESSION_OPTIONS = [f"headless_consolidate_delay={CHECK_DELAY}"]
 # How long a working server may take beyond the limit that it was given.
 GRACE_SECONDS = 120
 STOP_SECONDS = 20
@@ -70,10 +72,13 @@ class Server:
 
     def ask(self, command: str, arguments: dict[str, Any] | None, seconds: float) -> Any:
         """The body of the command's last reply."""
-        exchange = asyncio.wait_for(self._exchange(command, arguments), seconds)
+
+        def exchange() -> Any:
+            return asyncio.run(asyncio.wait_for(self._exchange(command, arguments), seconds))
+
         helper = ThreadPoolExecutor(1)  # this thread may have an event loop, as in a notebook
         try:
-            return helper.submit(asyncio.run, exchange).result()
+            return helper.submit(exchange).result()
         except (OSError, EOFError, ValueError) as error:
             raise CheckerDownError(f"no reply to {command} ({type(error).__name__})") from error
         finally:
@@ -101,11 +106,15 @@ class Session:
     def __init__(self, server: Server, folder: str) -> None:
         self._server = server
         self._folder = folder
-        started = server.ask("session_start", {"session": SESSION}, BUILD_SECONDS)
+        request = {"session": SESSION, "options": SESSION_OPTIONS}
+        started = server.ask("session_start", request, BUILD_SECONDS)
         self._place = {"session_id": started["session_id"], "master_dir": folder}
 
     def load(self, name: str, imports: str, body: str, seconds: float) -> Outcome:
         """Process a theory that later ones can import."""
+        return _outcome(self._use(name, imports, body, seconds))
+
+    def _use(self, name: str, imports: str, body: str, seconds: float) -> Any:
         theory = f"theory {name}\nimports {imports}\nbegin\n\n{body}\n\nend\n"
         Path(self._folder, f"{name}.thy").write_text(theory, encoding="utf-8")
         request = {
@@ -116,15 +125,18 @@ class Session:
             "watchdog_timeout": 0,
             "pretty_margin": 100_000,  # keeps each of Sledgehammer's suggestions on one line
         }
-        return _outcome(self._server.ask("use_theories", request, seconds + GRACE_SECONDS))
+        return self._server.ask("use_theories", request, seconds + GRACE_SECONDS)
 
     def run(self, imports: str, body: str, seconds: float) -> Outcome:
-        """Process a theory and forget it, which also stops a proof that is still running."""
+        """Process a theory, stop whatever of it still runs, and forget it."""
         name = f"Attempt_{uuid.uuid4().hex}"
-        outcome = self.load(name, imports, body, seconds)
+        result = self._use(name, imports, body, seconds)
+        # Only an edit cancels a command. After a time-out or a purge it would keep its core for
+        # good, and later proofs would run out of time.
+        self._use(name, imports, "", CHECK_DELAY)
         self._server.ask("purge_theories", {**self._place, "theories": [name]}, GRACE_SECONDS)
         Path(self._folder, f"{name}.thy").unlink()
-        return outcome
+        return _outcome(result)
 
 
 def _outcome(result: Any) -> Outcome:
@@ -157,7 +169,8 @@ def isabelle_session(executable: str) -> Iterator[Session]:
             try:
                 yield Session(server, folder)
             finally:
-                with suppress(CheckerDownError, subprocess.TimeoutExpired):
+                # RuntimeError: no thread starts once the interpreter is exiting.
+                with suppress(CheckerDownError, subprocess.TimeoutExpired, RuntimeError):
                     server.ask("shutdown", None, STOP_SECONDS)
                     process.wait(STOP_SECONDS)
         finally:

@@ -39,10 +39,12 @@ def test_predict_only_and_then_rescore(evaluate, scripted, tmp_path, monkeypatch
     with pytest.raises(UserError, match="--confirm_run_unsafe_code"):
         rescore.main(command)
     options = json.dumps(judge | {"float_tolerance": 0.01})
+    monkeypatch.setattr("lm_eval_reasoning.runs.rescore._BATCH_LINES", 2)
     monkeypatch.setenv("PATH", str(tmp_path))
     with replaying_isabelle(tmp_path) as isabelle:
         isabelle.script = failing("by wrong")
         rescore.main([*command, "--confirm_run_unsafe_code", "--metadata", options])
+    assert isabelle.commands.count("session_start") == isabelle.commands.count("shutdown") == 1
 
     (file,) = (tmp_path / "scored").glob("results_*.json")
     table = json.loads(file.read_text())["results"]

@@ -114,7 +114,13 @@ def test_a_statement_that_does_not_load_leaves_a_lower_bound(evaluate, scripted,
     assert metrics(results) == pytest.approx(expected)
 
 
-def test_a_bad_statement_is_named_before_generation(evaluate, scripted, tmp_path):
-    (tmp_path / "rows.csv").write_text("informal_statement,informal_proof,formal_statement\na,b,c")
-    with pytest.raises(UserError, match=r"rows.csv, line 2.*theorem NAME"):
+@pytest.mark.parametrize(
+    ("statement", "message"), [("c", "theorem NAME"), ("theorem t: True sorry", "before its proof")]
+)
+def test_a_bad_statement_is_named_before_generation(
+    evaluate, scripted, tmp_path, statement, message
+):
+    header = "informal_statement,informal_proof,formal_statement"
+    (tmp_path / "rows.csv").write_text(f"{header}\na,b,{statement}")
+    with pytest.raises(UserError, match=f"rows.csv, line 2, field 'formal_statement'.*{message}"):
         evaluate(scripted(), TASK, {"data_file": str(tmp_path / "rows.csv")})

@@ -31,13 +31,19 @@ class Replay(socketserver.StreamRequestHandler):
         self.wfile.write(b'OK {"isabelle_id":"mock","isabelle_name":"Isabelle2025-2"}\n')
         command, _, arguments = self.rfile.readline().decode().strip().partition(" ")
         self.server.commands.append(command)
+        if command == "session_start":
+            self.server.options = json.loads(arguments)["options"]
         if command != "use_theories":
             self.wfile.write(recorded(command))
             return
         request = json.loads(arguments)
         file = Path(request["master_dir"], request["theories"][0] + ".thy")
-        self.server.files.append(file)
-        self.server.theories.append(theory := file.read_text())
+        theory = file.read_text()
+        if file in self.server.files:
+            self.server.edited[file] = theory
+        else:
+            self.server.files.append(file)
+            self.server.theories.append(theory)
         script = self.server.script | {
             "thm_oracles": self.server.script.get("thm_oracles", success("oracles:")),
             "dest_commands": success("commands: by sledgehammer rare_command"),
@@ -57,6 +63,7 @@ def replaying_isabelle(folder):
     pytest.importorskip("isabelle_client")
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Replay) as server:
         server.commands, server.theories, server.files, server.script = [], [], [], {}
+        server.edited = {}
         server.command = command = folder / "isabelle"
         line = f'server "x" = 127.0.0.1:{server.server_address[1]} (password "test-password")'
         command.write_text(f"#!/bin/sh\necho '{line}'\n")

@@ -11,8 +11,15 @@ import sys
 import pytest
 
 from lm_eval_reasoning.errors import MissingExtraError, UserError
-from lm_eval_reasoning.scorers.isabelle import Attempt, Verdict, check_proofs, pass_at, solved
-from lm_eval_reasoning.scorers.isabelle.checker import TACTICS
+from lm_eval_reasoning.scorers.isabelle import (
+    Attempt,
+    Checker,
+    Verdict,
+    check_proofs,
+    pass_at,
+    solved,
+)
+from lm_eval_reasoning.scorers.isabelle.prover import TACTICS
 
 from .stand_in import failing, recorded, replaying_isabelle, success
 
@@ -51,6 +58,23 @@ def test_verdicts_and_housekeeping(isabelle):
     assert isabelle.commands.count("purge_theories") == len(isabelle.files) - 1
     assert (isabelle.commands[0], isabelle.commands[-1]) == ("session_start", "shutdown")
     assert not isabelle.files[0].parent.exists()
+
+
+def test_a_proof_that_runs_out_of_time_is_cancelled_by_an_edit(isabelle):
+    isabelle.script = {"by slow": success(consolidated=False, running=1)}
+    assert isabelle.check("by slow") == [Verdict("failed", "out of time")]
+    assert isabelle.edited[isabelle.files[-1]].split()[-2:] == ["begin", "end"]
+    assert isabelle.options == ["headless_consolidate_delay=0.25"]
+
+
+def test_one_isabelle_serves_every_batch_until_it_fails(isabelle):
+    isabelle.script = {"by crash": b""}
+    checker = Checker(isabelle=str(isabelle.command))
+    proofs = ["<think>sorry</think>by simp", "by auto", "by crash", "by blast"]
+    statuses = [checker.check([Attempt(STATEMENT, proof)])[0].status for proof in proofs]
+    assert statuses == ["proved", "proved", "unchecked", "proved"]
+    del checker
+    assert [isabelle.commands.count(word) for word in ("session_start", "shutdown")] == [2, 2]
 
 
 def test_a_header_that_runs_ml_never_reaches_isabelle(isabelle):
