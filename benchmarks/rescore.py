@@ -20,6 +20,7 @@ from pathlib import Path
 
 from lm_eval_reasoning.contracts.record import Exchange, Record
 from lm_eval_reasoning.data import llemma
+from lm_eval_reasoning.data.llemma_rows import MathRow
 from lm_eval_reasoning.data.sources import fetch
 from lm_eval_reasoning.plugin.launch import load_tasks
 
@@ -46,7 +47,7 @@ def completions(doc, count, everything, rng):
 
 def write_run(folder, count):
     task = load_tasks([TASK], {"majority_voting": count})[TASK]
-    everything, rng = llemma.read_docs(fetch(llemma.MATH), llemma.MathRow), random.Random(0)
+    everything, rng = llemma.read_docs(fetch(llemma.MATH), MathRow), random.Random(0)
     log = folder / f"samples_{TASK}_{TIME}.jsonl"
     with log.open("w") as file:
         for number, doc in enumerate(task.eval_docs):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lm_eval_reasoning.contracts.record import Doc
-from lm_eval_reasoning.data.rows import Row, read_rows, validate_row
+from lm_eval_reasoning.data.rows import Row, Text, read_rows, validate_row
 from lm_eval_reasoning.data.sources import Source
 from lm_eval_reasoning.errors import UserError
 
@@ -17,7 +17,7 @@ def source(config: str, split: str) -> Source:
 
 
 class LilaRow(Row):
-    input: str
+    input: Text
     # A row may lack one of its two golds.
     output_answer: str = ""
     output_program: str = ""

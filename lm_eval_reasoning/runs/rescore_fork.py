@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from lm_eval_reasoning.contracts.record import Doc, Exchange, Record
 from lm_eval_reasoning.data import llemma
 from lm_eval_reasoning.data.lila import LilaRow
+from lm_eval_reasoning.data.llemma_rows import ChoiceRow, Gsm8kRow, MathRow, OcwRow, Problem
 from lm_eval_reasoning.data.minif2f import ProblemRow
 from lm_eval_reasoning.data.proofnet import StatementRow
 from lm_eval_reasoning.data.rows import Row, validate_row
@@ -21,14 +22,14 @@ Entry = dict[str, Any]
 _CHOICE_INSTRUCTION = "\nWhat of the following is the right choice? Explain your answer.\n"
 
 
-def _doc(model: type[llemma.Problem], entry: Entry, place: str) -> Doc:
+def _doc(model: type[Problem], entry: Entry, place: str) -> Doc:
     return validate_row(model, entry, place).doc()
 
 
 def _math_doc(entry: Entry, place: str) -> Doc:
     # The fork's `answer` has been through its normaliser, which turns \infty into \iny.
     has_box = "\\boxed" in str(entry.get("solution"))
-    return _doc(llemma.MathRow, entry | {"answer": None} if has_box else entry, place)
+    return _doc(MathRow, entry | {"answer": None} if has_box else entry, place)
 
 
 def _choice_doc(entry: Entry, place: str) -> Doc:
@@ -39,12 +40,12 @@ def _choice_doc(entry: Entry, place: str) -> Doc:
         "options": options.removesuffix("\nSolution:"),
         "answer": entry.get("gold"),
     }
-    return _doc(llemma.ChoiceRow, row, place)
+    return _doc(ChoiceRow, row, place)
 
 
 def _python_gsm8k_doc(entry: Entry, place: str) -> Doc:
     row = {"question": entry.get("input"), "answer": entry.get("output_answer")}
-    return _doc(llemma.Gsm8kRow, row, place)
+    return _doc(Gsm8kRow, row, place)
 
 
 def _fields(model: type[Row], entry: Entry, place: str) -> Doc:
@@ -64,8 +65,8 @@ _MATH_SUBJECT = f"(?:{'|'.join(llemma.MATH_SUBJECTS)})"
 _MATH_TEXTS = ("unprocessed_answers", "candidates")
 _KINDS = (
     _Kind(f"(minerva_)?math_{_MATH_SUBJECT}(_easy)?", "llemma_math_500", _MATH_TEXTS, _math_doc),
-    _Kind("gsm8k", "llemma_gsm8k", ("completion",), partial(_doc, llemma.Gsm8kRow)),
-    _Kind("ocw_courses", "ocw_courses", _MATH_TEXTS, partial(_doc, llemma.OcwRow)),
+    _Kind("gsm8k", "llemma_gsm8k", ("completion",), partial(_doc, Gsm8kRow)),
+    _Kind("ocw_courses", "ocw_courses", _MATH_TEXTS, partial(_doc, OcwRow)),
     _Kind(
         "minerva-hendrycksTest-[a-z_]+|math_sat_cot", "math_sat_cot", ("candidates",), _choice_doc
     ),

@@ -76,7 +76,7 @@ def check_option_names(given: Mapping[str, Any], tasks: Sequence[SavedTask]) -> 
 def recipe_for(saved: SavedTask, doc: Doc, given: Mapping[str, Any], index: Index) -> Recipe:
     """The task as it was run, with the `given` options laid over its own."""
     kind, metadata = task_class(saved), saved.config["metadata"]
-    options = _options(saved, kind, given)
+    options, version = _options(saved, kind, given), _version(saved, index)
     config = {key: saved.config[key] for key in _PLAIN_KEYS if key in saved.config}
     if config.get("output_type") == "generate_until":
         config.setdefault("generation_kwargs", {"until": []})
@@ -85,9 +85,19 @@ def recipe_for(saved: SavedTask, doc: Doc, given: Mapping[str, Any], index: Inde
         "docs": [doc],
         "options": options,
         "unsafe_code": _runs_programs(saved, index),
-        "metadata": {"version": metadata.get("version", 1)},
+        "metadata": {"version": version},
     }
-    return Recipe(kind, config, saved.config | {"metadata": metadata | {"options": options}})
+    shown = metadata | {"options": options, "version": version}
+    return Recipe(kind, config, saved.config | {"metadata": shown})
+
+
+def _version(saved: SavedTask, index: Index) -> Any:
+    """The installed task's, whose rules give the new scores."""
+    installed = (index[saved.name].cfg or {}) if saved.name in index else {}
+    metadata = saved.config["metadata"]
+    if str(installed.get("class")).endswith(metadata["class"]):
+        metadata = metadata | installed.get("metadata", {})
+    return metadata.get("version", 1)
 
 
 def _options(saved: SavedTask, kind: type[Task], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.data import llemma, llemma_exemplars
+from lm_eval_reasoning.data.llemma_rows import LETTERS, ChoiceRow, Gsm8kRow, MathRow, OcwRow
 from lm_eval_reasoning.data.sources import SAMPLES
-from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.math import voting_rule
 from lm_eval_reasoning.scorers.math.extraction import choice_answer, gsm8k_answer, math_answer
 from lm_eval_reasoning.scorers.voting import Rule
@@ -32,8 +32,12 @@ def math_docs(task: ReasoningTask[Any]) -> list[Doc]:
     subject = task.config.dataset_name
     is_whole = subject == "math500"
     path = task.rows_file(llemma.MATH_500 if is_whole else llemma.MATH, "llemma_math.jsonl")
-    docs = llemma.read_docs(path, llemma.MathRow)
+    docs = llemma.read_docs(path, MathRow)
     return docs if is_whole else llemma.of_subject(docs, subject, llemma.MATH_SUBJECTS, path)
+
+
+def gsm8k_docs(task: ReasoningTask[Any]) -> list[Doc]:
+    return llemma.read_docs(task.rows_file(llemma.GSM8K, "llemma_gsm8k.jsonl"), Gsm8kRow)
 
 
 def shared_question(doc: Doc) -> str | None:
@@ -52,7 +56,7 @@ class Math(VotingTask[VotingOptions]):
         return math_answer(completion)
 
     def rule(self, doc: Doc) -> Rule:
-        return voting_rule()
+        return voting_rule(question=doc["problem"])
 
     def cluster(self, doc: Doc) -> str | None:
         return shared_question(doc)
@@ -60,7 +64,7 @@ class Math(VotingTask[VotingOptions]):
 
 class Gsm8k(VotingTask[VotingOptions]):
     def load_docs(self) -> list[Doc]:
-        return llemma.read_docs(self.rows_file(llemma.GSM8K, "llemma_gsm8k.jsonl"), llemma.Gsm8kRow)
+        return gsm8k_docs(self)
 
     def exemplars(self) -> list[Doc]:
         return llemma_exemplars.gsm8k_exemplars()
@@ -87,12 +91,10 @@ class MultipleChoice(VotingTask[ExemplarOptions], WithExemplars[ExemplarOptions]
     def load_docs(self) -> list[Doc]:
         subject = self.config.dataset_name
         if subject == "sat":
-            docs = llemma.read_docs(
-                self.rows_file(llemma.SAT, "llemma_sat.jsonl"), llemma.ChoiceRow
-            )
+            docs = llemma.read_docs(self.rows_file(llemma.SAT, "llemma_sat.jsonl"), ChoiceRow)
         else:
             path = self.rows_file(llemma.MMLU_STEM, "llemma_mmlu_stem.jsonl")
-            docs = llemma.read_docs(path, llemma.ChoiceRow)
+            docs = llemma.read_docs(path, ChoiceRow)
             docs = llemma.of_subject(docs, subject, llemma.MMLU_SUBJECTS, path)
         if self.shows_published:
             prompt = self.exemplar_file(llemma_exemplars.CHOICE_PROMPT)
@@ -102,7 +104,7 @@ class MultipleChoice(VotingTask[ExemplarOptions], WithExemplars[ExemplarOptions]
         return docs
 
     def extract(self, completion: str) -> str | None:
-        return choice_answer(completion, llemma.LETTERS)
+        return choice_answer(completion, LETTERS)
 
     def cluster(self, doc: Doc) -> str | None:
         return shared_question(doc)
@@ -113,24 +115,19 @@ class Ocw(VotingTask[OcwOptions], WithExemplars[OcwOptions]):
     scoring_options = frozenset({"relative_tolerance"})
 
     def load_docs(self) -> list[Doc]:
-        docs = llemma.read_docs(self.rows_file(llemma.OCW, "llemma_ocw.jsonl"), llemma.OcwRow)
+        docs = llemma.read_docs(self.rows_file(llemma.OCW, "llemma_ocw.jsonl"), OcwRow)
         if self.shows_published:
-            test = llemma.read_docs(self.exemplar_file(llemma.OCW), llemma.OcwRow)
+            test = llemma.read_docs(self.exemplar_file(llemma.OCW), OcwRow)
             by_key = {llemma.problem_key(doc): doc for doc in test}
             shown = [by_key[key] for key in llemma.OCW_EXEMPLARS]
         else:
-            shown = llemma.read_docs(SAMPLES / "llemma_ocw_exemplars.jsonl", llemma.OcwRow)
+            shown = llemma.read_docs(SAMPLES / "llemma_ocw_exemplars.jsonl", OcwRow)
         self.keep_exemplars(list(map(llemma_exemplars.ocw_exemplar, shown)))
-        keys = set(map(llemma.problem_key, shown))
-        kept = [doc for doc in docs if llemma.problem_key(doc) not in keys]
-        if not kept:
-            raise UserError(f"{self.name}: every row is an exemplar. Add other rows.")
-        self.config.metadata["skipped_rows"] = len(docs) - len(kept)
-        return kept
+        return self.without_exemplars(docs, shown, llemma.problem_key)
 
     def extract(self, completion: str) -> str | None:
         return math_answer(completion)
 
     def rule(self, doc: Doc) -> Rule:
-        is_numeric = doc["answer_type"] == "numeric"
-        return voting_rule(relative_tolerance=self.options.relative_tolerance if is_numeric else 0)
+        tolerance = self.options.relative_tolerance if doc["answer_type"] == "numeric" else 0
+        return voting_rule(relative_tolerance=tolerance)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.scorers.estimates import Estimate, mean_estimate
+from lm_eval_reasoning.scorers.estimates import Estimate, ratio_estimate
 from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.llemma import math_docs, shared_question
 from lm_eval_reasoning.tasks.options import Options
@@ -51,11 +51,9 @@ class Perplexity(ReasoningTask[Options]):
         return Verdict({"loglikelihood": log_likelihood, "bytes": size})
 
     def summarize(self, records: Sequence[Record]) -> dict[str, Estimate]:
-        """Per byte of all solutions together. The error is a ratio's, by the delta method."""
-        losses = [-record.verdict.metrics["loglikelihood"] for record in records]
-        sizes = [record.verdict.metrics["bytes"] for record in records]
-        per_byte, mean_size = math.fsum(losses) / sum(sizes), sum(sizes) / len(sizes)
-        residuals = [loss - per_byte * size for loss, size in zip(losses, sizes, strict=True)]
+        """Per byte of all solutions together."""
+        metrics = [record.verdict.metrics for record in records]
         clusters = [shared_question(record.doc) or record.doc_id for record in records]
-        error, perplexity = mean_estimate(residuals, clusters).stderr, math.exp(per_byte)
-        return {"ppl": Estimate(perplexity, error and perplexity * error / mean_size)}
+        loss = ratio_estimate([(-m["loglikelihood"], m["bytes"]) for m in metrics], clusters)
+        perplexity = math.exp(loss.value)
+        return {"ppl": Estimate(perplexity, loss.stderr and perplexity * loss.stderr)}

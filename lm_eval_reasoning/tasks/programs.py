@@ -6,7 +6,7 @@ from typing import ClassVar, TypeVar
 from pydantic import Field
 
 from lm_eval_reasoning.contracts.record import Doc
-from lm_eval_reasoning.data import llemma, programs
+from lm_eval_reasoning.data import programs
 from lm_eval_reasoning.data.sources import SAMPLES
 from lm_eval_reasoning.scorers.program_rule import program_rule
 from lm_eval_reasoning.scorers.programs import (
@@ -17,7 +17,7 @@ from lm_eval_reasoning.scorers.programs import (
 )
 from lm_eval_reasoning.scorers.voting import Rule
 from lm_eval_reasoning.tasks.exemplars import ExemplarChoice, WithExemplars
-from lm_eval_reasoning.tasks.llemma import math_docs, shared_question
+from lm_eval_reasoning.tasks.llemma import gsm8k_docs, math_docs, shared_question
 from lm_eval_reasoning.tasks.options import Options
 from lm_eval_reasoning.tasks.sandboxed import (
     FAILURE_DIRECTIONS,
@@ -53,7 +53,7 @@ class ProgramTask(Sandboxed[ProgramOptionsT], VotingTask[ProgramOptionsT]):
         return [Ballot(run.answer, run_notes(run)) for run in self.run(completions)]
 
     def rule(self, doc: Doc) -> Rule:
-        return program_rule(self.options.float_tolerance)
+        return program_rule(self.options.float_tolerance, doc.get("problem", ""))
 
     def extra_metrics(self, ballots: Sequence[Ballot]) -> dict[str, float]:
         return failure_rates([ballot.notes["failure"] for ballot in ballots])
@@ -64,7 +64,7 @@ class PythonGsm8k(ProgramTask[PalOptions], WithExemplars[PalOptions]):
     preload = "plain"
 
     def load_docs(self) -> list[Doc]:
-        docs = llemma.read_docs(self.rows_file(llemma.GSM8K, "llemma_gsm8k.jsonl"), llemma.Gsm8kRow)
+        docs = gsm8k_docs(self)
         if self.shows_published:
             functions = programs.pal_exemplars(self.exemplar_file(programs.PAL_PROMPT))
             self.keep_exemplars([functions[place] for place in programs.PAL_ORDER])

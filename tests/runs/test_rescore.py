@@ -235,6 +235,15 @@ def test_damaged_input_is_named(run, refusal, tmp_path):
     assert "There is no" in refusal(tmp_path / "nothing")
 
 
+def test_new_scores_carry_the_version_that_gave_them(run, rescore):
+    saved = run("llemma_gsm8k", limit=1)
+    old = read(saved)
+    installed = old["versions"]["llemma_gsm8k"]
+    old["versions"]["llemma_gsm8k"] = old["configs"]["llemma_gsm8k"]["metadata"]["version"] = 0
+    saved.write_text(json.dumps(old))
+    assert read(rescore(saved))["versions"] == {"llemma_gsm8k": installed}
+
+
 def test_a_real_results_file_of_the_fork(shared, rescore, tmp_path):
     path = shared / "data/wellecks/lm-evaluation-harness/output/mix_1b_v1.3_maj1.json"
     theirs = read(path)["cache"]
@@ -246,12 +255,7 @@ def test_a_real_results_file_of_the_fork(shared, rescore, tmp_path):
         if row["acc"] != old["acc"]
     ]
     # The fork compared strings, and read on into problems that the model made up.
-    assert differing == [
-        ("501^2 - 499^2", "2000", 1),
-        ("16^{\\frac{1}{2}}-625^{\\frac{1}{2}}", "-21", 1),
-        ("2^6", "64", 1),
-        ("1", "1", 1),
-    ]
+    assert differing == [("2^6", "64", 1), ("1", "1", 1)]
     scores = [
         [row["exact_match"] for row in rows]
         for rows in (log(new, "lila_multiarith"), theirs["lila_multiarith"])

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import statistics
 from itertools import cycle
 
@@ -31,7 +32,7 @@ def replaying(scripted, tasks, reply):
     replies = {task.doc_to_text(d): reply(d) for task in tasks.values() for d in task.eval_docs}
 
     def respond(prompt):
-        starts = [at for at in range(len(prompt)) if prompt.startswith(("Problem:\n", "Q: "), at)]
+        starts = [found.start() for found in re.finditer("Problem:\n|Q: ", prompt)]
         return next(replies[prompt[at:]] for at in reversed(starts) if prompt[at:] in replies)
 
     return scripted(respond)
@@ -144,6 +145,7 @@ def test_no_ocw_exemplar_is_scored_or_gives_an_answer_away(shared_data):
         ("2e-12", "9e-12", 0.01, 0),
         ("0", "0.0", 0.01, 1),
         ("−1,500", "-1510", 0.01, 1),
+        ("$1.6$", "1.61", 0.01, 1),
         ("m a=-k x", "-kx = am", 0.01, 1),
         ("100 x", "100.5 x", 0.01, 0),
     ],
@@ -153,6 +155,13 @@ def test_ocw_rules(offline, evaluate, scripted, tmp_path, gold, answer, toleranc
     options = {"data_file": file, "relative_tolerance": tolerance, "exemplars": "bundled"}
     model = scripted(lambda prompt: f"Final answer: The final answer is {answer}.")
     assert evaluate(model, "ocw_courses", options)["results"]["ocw_courses"]["acc,none"] == right
+
+
+def test_the_questions_own_formula_is_no_answer(evaluate, scripted, tmp_path):
+    rows = [{"problem": f"Compute ${formula}$.", "answer": 70} for formula in (r"\binom84", "n")]
+    options = {"data_file": write_rows(tmp_path / "rows.jsonl", rows)}
+    results = evaluate(scripted(lambda prompt: r"\boxed{\binom{8}{4}}"), "llemma_math_500", options)
+    assert [row["acc"] for row in results["samples"]["llemma_math_500"]] == [0, 1]
 
 
 def test_real_gsm8k_outputs_get_their_published_labels(shared_data, evaluate, scripted):
@@ -224,6 +233,7 @@ def test_more_shots_than_exemplars_are_refused(evaluate, scripted):
     [
         ("llemma_math_precalc", "Problem;Subject;Answer\nx?;PreCalculus;1/2\n", "\\boxed{0.5}"),
         ("llemma_math_geometry", "problem,solution\nx?,It is \\boxed{3}.\n", "\\boxed{3}"),
+        ("llemma_math_500", "problem,answer\nx?,So it is $\\boxed{3}$.\n", "\\boxed{3}"),
         ("llemma_gsm8k", 'question,answer\nx?,"1,200"\n', "The answer is $1200."),
         ("llemma_gsm8k", "question,answer\nx?,1.50E+03\n", "The answer is 1500."),
         ("llemma_gsm8k", "question,answer\nx?,−4\n", "The answer is -4."),
@@ -251,12 +261,27 @@ def test_own_rows(offline, evaluate, scripted, tmp_path, task, table, reply):
         ("llemma_gsm8k", {"question": "x", "answer": "5 or 6"}, "must be a number"),
         ("math_sat_cot", {"question": "x", "options": "A) 1", "answer": 4}, "letter from A to D"),
         ("math_sat_cot", {"question": "x", "choices": ["1"], "answer": 0}, "list of 4"),
+        ("math_sat_cot", {"question": "x", "options": '["1", "2"]', "answer": 1}, "no option B"),
+        ("llemma_math_500", {"problem": "x", "answer": "\frac12"}, "'answer'.*lost a backslash"),
+        ("llemma_math_500", {"problem": "2\times3", "answer": 6}, "'problem'.*lost a backslash"),
+        ("llemma_math_500", {"problem": "x", "answer": "2-Jan"}, "'answer'.*from a fraction"),
+        ("ocw_courses", {"problem": "x", "answer": "#DIV/0!"}, "'answer'.*missing value"),
+        ("ocw_courses", {"problem": "x", "answer": "(3)"}, "'answer'.*may be negative"),
         ("llemma_ppl_algebra", {"problem": "x", "answer": 1}, "Give every row a 'solution'"),
     ],
 )
 def test_bad_rows_are_named(tmp_path, task, row, message):
     with pytest.raises(UserError, match=message):
         load_tasks([task], {"data_file": write_rows(tmp_path / "rows.jsonl", [row])})
+
+
+def test_a_decimal_comma_in_a_table_is_not_read_as_a_list(tmp_path):
+    (tmp_path / "rows.csv").write_text("problem;answer\nx;1, 2\ny;2,25\n")
+    with pytest.raises(UserError, match="row 2, field 'answer': write 2,25 with a decimal point"):
+        load_tasks(["llemma_math_500"], {"data_file": str(tmp_path / "rows.csv")})
+    file = write_rows(tmp_path / "rows.jsonl", [{"problem": "x", "answer": "2,25"}])
+    (task,) = load_tasks(["llemma_math_500"], {"data_file": file}).values()
+    assert task.eval_docs[0]["answer"] == "2,25"
 
 
 def test_rows_without_a_subject_count_once_in_a_groups_error(evaluate, scripted, tmp_path):
