@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from lm_eval_reasoning.scorers.sandbox.parent import seccomp
+from lm_eval_reasoning.scorers.sandbox.parent import landlock, seccomp
 from lm_eval_reasoning.scorers.sandbox.parent.syscalls import HARMLESS, NUMBERS, RESTRICTED
 
 HEADERS = {"x86_64": "x86_64-linux-gnu/asm/unistd_64.h", "aarch64": "asm-generic/unistd.h"}
@@ -61,3 +61,18 @@ def test_numbers_are_those_of_the_kernel_headers(machine):
     defined = dict(re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", header.read_text()))
     defined.setdefault("newfstatat", defined.get("fstatat"))
     assert NUMBERS[machine] == {name: int(defined[name]) for name in NUMBERS[machine]}
+
+
+def test_rights_and_verdicts_are_those_of_the_kernel_headers():
+    headers = [Path("/usr/include/linux", name) for name in ("landlock.h", "seccomp.h")]
+    if not all(map(Path.exists, headers)):
+        pytest.skip("needs the kernel's headers")
+    text = "".join(map(Path.read_text, headers))
+    bits = dict(re.findall(r"#define LANDLOCK_ACCESS_FS_(\w+)\s+\(1ULL << (\d+)\)", text))
+    bits["MAKE_FILE"] = bits["MAKE_REG"]
+    rights = {name: getattr(landlock, name) for name in bits if hasattr(landlock, name)}
+    assert len(rights) >= 7 and rights == {name: 1 << int(bits[name]) for name in rights}
+    assert landlock.ACCESS_KINDS[1] == int(bits["MAKE_SYM"]) + 1
+    verdicts = dict(re.findall(r"#define SECCOMP_RET_(\w+)\s+(0x\w{8})U", text))
+    expected = [int(verdicts[name], 16) for name in ("ALLOW", "ERRNO", "KILL_PROCESS")]
+    assert expected == [seccomp.ALLOW, seccomp.FAIL_WITH, seccomp.KILL]
