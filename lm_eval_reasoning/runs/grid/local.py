@@ -98,8 +98,8 @@ def _why_lost(code: int | None) -> str:
 def _serve(
     pipe: Connection, stderr: Connection, environment: dict[str, str], context: Context
 ) -> None:
-    # In a session of its own, Ctrl-C reaches only the parent, which then ends the whole session.
-    os.setsid()
+    # Ctrl-C then reaches only the parent, which ends this whole group.
+    os.setpgid(0, 0)
     os.environ.update(environment)
     for stream in (1, 2):  # standard output is for the table
         os.dup2(stderr.fileno(), stream)
