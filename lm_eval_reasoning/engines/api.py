@@ -3,21 +3,29 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from itertools import islice
+from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
-import requests
 from lm_eval.api.model import LM
 from lm_eval.models.openai_completions import LocalChatCompletion
 from lm_eval.models.utils import postprocess_generated_text
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+from lm_eval.utils import warning_once
+from more_itertools import chunked
 
 from lm_eval_reasoning.engines.base import Engine, Finished, causal_room
-from lm_eval_reasoning.engines.logprobs import add_logprobs
-from lm_eval_reasoning.engines.types import MAX_TOP_LOGPROBS, Detail, Draw, Job, Sample, Settings
+from lm_eval_reasoning.engines.logprobs import add_logprobs, echoed_score
+from lm_eval_reasoning.engines.server import RejectedError, Server
+from lm_eval_reasoning.engines.types import (
+    MAX_TOP_LOGPROBS,
+    Detail,
+    Draw,
+    Job,
+    Sample,
+    Score,
+    Settings,
+)
 from lm_eval_reasoning.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -27,8 +35,12 @@ logger = logging.getLogger(__name__)
 _NEUTRAL_EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
 # OpenAI's completions endpoint, and some other servers, allow no more than 5.
 _TOP_COUNTS = (MAX_TOP_LOGPROBS, 5)
-_SHORTEST_KEY = 4
+_MAX_STOPS = 4
 _LOGPROBS = Detail.TOKEN_LOGPROBS | Detail.TOP_LOGPROBS
+_TRIAL_PAIR = ("One, two,", " three,")
+
+# All the tokens to send, and how many of the last ones are scored.
+_Scored = tuple[list[int], int]
 
 
 class ApiEngine(Engine):
@@ -37,20 +49,18 @@ class ApiEngine(Engine):
     def __init__(self, lm: LM, store: Path | None = None) -> None:
         super().__init__(lm, store)
         self._is_chat = isinstance(lm, LocalChatCompletion)
-        self.can_score = not self._is_chat
         self._sends_extensions = type(lm).__name__.startswith("Local")
         self._has_answered = False
-        # Credentials can stand in a URL, before the host or after the path.
-        url = urlsplit(lm.base_url or "")
-        self._address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        self._think_end = getattr(lm, "think_end_token", None)
+        self._server = Server(lm)
 
     def _identify(self) -> dict[str, Any]:
         return {
-            "address": self._address,
+            "address": self._server.address,
             "model": self.lm.model,
             "window": self.lm.max_length if self.lm.tokenized_requests else None,
             "bos": self.lm.add_bos_token,
-            "think_end_token": getattr(self.lm, "think_end_token", None),
+            "think_end_token": self._think_end,
         }
 
     def describe(self) -> dict[str, Any]:
@@ -83,144 +93,141 @@ class ApiEngine(Engine):
     def _draw(self, draws: Sequence[Draw], details: Detail) -> Iterator[Finished]:
         if self._is_chat and any(isinstance(draw.job.prompt, str) for draw in draws):
             raise UserError("A chat API takes messages, not text. Add --apply_chat_template.")
-        waiting = iter(draws)
         if not self._has_answered:
             # The first call goes alone, to learn what the server accepts.
-            first = next(waiting)
+            first, *draws = draws
             sample = self._first_call(first, details)
             self._has_answered = True
             yield [(first, sample)]
-        running: dict[Future[Sample], Draw] = {}
-        failure: BaseException | None = None
-        workers = max(1, self.lm._concurrent)
-        with ThreadPoolExecutor(workers) as pool:
-            while True:
-                for draw in islice(waiting, 0 if failure else workers - len(running)):
-                    running[pool.submit(self._call, draw, details)] = draw
-                if not running:
-                    break
-                finished = []
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    draw = running.pop(future)
-                    if future.exception() is None:
-                        finished.append((draw, future.result()))
-                    failure = failure or future.exception()
-                yield finished
-        if failure:
-            raise failure
+        yield from self._server.as_they_finish(partial(self._call, details=details), draws)
 
     def _first_call(self, draw: Draw, details: Detail) -> Sample:
         try:
             return self._call(draw, details)
-        except _RejectedError:
+        except RejectedError:
             if not self._sends_extensions:
                 raise
         self._sends_extensions = False
         sample = self._call(draw, details)
         logger.warning(
             "%s rejects top_k, min_p or repetition_penalty, so its own defaults for them apply.",
-            self._address,
+            self._server.address,
         )
         return sample
 
     def _call(self, draw: Draw, details: Detail) -> Sample:
+        payload = self._payload(draw, details)
+        with self._reading():
+            choice = self._server.choices(payload)[0]
+            text = choice["message"]["content"] if self._is_chat else choice["text"]
+        if text is None or choice.get("finish_reason") == "content_filter":
+            warning_once(
+                logger,
+                f"{self._server.address} sent a reply with its text left out, which counts as the "
+                "model's answer. A content filter does that, and so does a reasoning model that "
+                "needs a higher max_gen_toks.",
+            )
+        until = list(draw.job.settings.until)
+        sample = Sample(postprocess_generated_text(text or "", until, self._think_end))
+        if details:
+            add_logprobs(sample, choice.get("logprobs") or {}, details, self.top_count)
+        return sample
+
+    def _payload(self, draw: Draw, details: Detail) -> dict[str, Any]:
         prompt: Any = draw.job.prompt
         settings = draw.job.settings
         if room := self.prompt_room(settings.max_gen_toks):
             prompt = self.lm.tok_encode(prompt, add_special_tokens=self.lm.add_bos_token)[-room:]
-        payload = self.lm._create_payload(
-            self._message(prompt),
+        payload: dict[str, Any] = self.lm._create_payload(
+            prompt if isinstance(prompt, str | list) else json.loads(prompt.prompt),
             generate=True,
             gen_kwargs=self._kwargs(settings),
             seed=draw.seed % 2**31,
             eos=self.lm.eos_string,
         )
+        # The harness sets it to 1 for any OpenAI model with a 5 in its name, such as GPT-3.5.
+        payload["temperature"] = settings.temperature
+        # OpenAI takes one to four. The text is cut at all of them afterwards.
+        if stops := payload.pop("stop", None):
+            payload["stop"] = stops if self._sends_extensions else stops[:_MAX_STOPS]
         if details and self._is_chat:
             payload |= {"logprobs": True, "top_logprobs": self.top_count}
         elif details:
             payload["logprobs"] = self.top_count
-        retrying = Retrying(
-            retry=retry_if_exception(_is_transient),
-            stop=stop_after_attempt(self.lm.max_retries),
-            wait=wait_exponential(multiplier=0.5, min=1, max=30),
-            reraise=True,
-        )
-        try:
-            choice = retrying(self._post, payload)
-            text = choice["message"]["content"] if self._is_chat else choice["text"]
-        except requests.RequestException as error:
-            raise self._failure(error) from None
-        except (AttributeError, LookupError, TypeError):
-            raise UserError(
-                f"{self._address} answered with no completion. Check that base_url is the "
-                f"{'chat/' * self._is_chat}completions endpoint."
-            ) from None
-        # A reasoning model that runs out of tokens while it thinks returns no content.
-        think_end = getattr(self.lm, "think_end_token", None)
-        sample = Sample(postprocess_generated_text(text or "", list(settings.until), think_end))
-        if details:
-            add_logprobs(sample, choice.get("logprobs") or {}, details, self.top_count)
-        return sample
-
-    def _message(self, prompt: Any) -> Any:
-        if isinstance(prompt, str | list):
-            return prompt
-        return json.loads(prompt.prompt)
+        return payload
 
     def _kwargs(self, settings: Settings) -> dict[str, Any]:
         values = settings.as_json() | {"repeat_penalty": settings.repetition_penalty}
         del values["seed"]
+        if self._think_end:
+            values["until"] = []  # a stop string in the model's thoughts ends nothing
         if self._sends_extensions:
             return values
         del values["repeat_penalty"]
         return {k: v for k, v in values.items() if (k, v) not in _NEUTRAL_EXTENSIONS.items()}
 
-    def _post(self, payload: dict[str, Any]) -> Any:
-        response = requests.post(
-            self.lm.base_url,
-            json=payload,
-            headers=self.lm.header,
-            verify=self.lm.verify_certificate,
-            timeout=self.lm.timeout,
-        )
-        response.raise_for_status()
-        choice = response.json()["choices"][0]
-        if choice.get("finish_reason") in ("abort", "error"):
-            raise _BrokenOffError
-        return choice
+    @cached_property
+    def can_score(self) -> bool:  # type: ignore[override]
+        """Many servers ignore `echo`, and the harness then gives every text a score of 0."""
+        if self._is_chat:
+            return False
+        if self.lm.tokenizer is None:
+            logger.warning("Scoring a text on a server needs its tokenizer. Name it as tokenizer=.")
+            return False
+        try:
+            self._score_batch([self._encoded(_TRIAL_PAIR)])
+        except RejectedError as error:
+            logger.warning("%s", error)
+            return False
+        return True
 
-    def _failure(self, error: requests.RequestException) -> UserError:
-        """A failed call ends the run, so that it is never scored as a wrong answer."""
-        advice = "Run the command again: with a store, finished samples are kept."
-        if (response := error.response) is None:
-            return UserError(
-                f"{self._address} gave no usable reply ({type(error).__name__}). {advice}"
+    def _score(self, pairs: Sequence[tuple[str, str]], progress: bool) -> list[Score]:
+        if pairs and not self.can_score:
+            raise UserError(
+                f"{self._server.address} cannot score a given text. Choose a generative task, or "
+                "use hf, hf-fast, vllm or vllm-fast."
             )
-        if response.status_code in (400, 422):
-            reason = self._without_keys(response.text)[:500]
-            return _RejectedError(f"{self._address} rejected the request: {reason}")
-        # The body is left out, since a server that refuses a key may quote it.
-        if not _is_transient(error):
-            advice = "Check base_url, the model's name and the API key."
-        return UserError(f"{self._address} answered {response.status_code}. {advice}")
+        batches = list(chunked(map(self._encoded, pairs), self.lm._batch_size))
+        scores: dict[int, list[Score]] = {}
+        calls = self._server.as_they_finish(
+            lambda number: self._score_batch(batches[number]), range(len(batches))
+        )
+        with self.progress("Scoring", len(pairs), progress) as bar:
+            for finished in calls:
+                scores.update(finished)
+                bar.update(sum(len(own) for _, own in finished))
+        return [score for number in range(len(batches)) for score in scores[number]]
 
-    def _without_keys(self, text: str) -> str:
-        url = urlsplit(self.lm.base_url)
-        sent = [*self.lm.header.values(), url.password or "", *dict(parse_qsl(url.query)).values()]
-        for word in " ".join(map(str, sent)).split():
-            text = text.replace(word, "<hidden>") if len(word) >= _SHORTEST_KEY else text
-        return text
+    def _encoded(self, pair: tuple[str, str]) -> _Scored:
+        lm = self.lm
+        context, continuation = lm._encode_pair(*pair) if pair[0] else ([], lm.tok_encode(pair[1]))
+        if not context:
+            context = [lm.prefix_token_id]
+            continuation = continuation[continuation[:1] == context :]
+        if len(continuation) >= lm.max_length:
+            raise UserError(f"A text to score is over {lm.max_length} tokens. Raise max_length.")
+        return (context + continuation)[-lm.max_length :], len(continuation)
 
+    def _score_batch(self, batch: list[_Scored]) -> list[Score]:
+        prompts = self.lm.create_message([tokens for tokens, _ in batch])
+        payload = self.lm._create_payload(prompts, generate=False, seed=self.lm._seed)
+        with self._reading():
+            scores = [
+                echoed_score(choice.get("logprobs") or {}, len(tokens), count)
+                for choice, (tokens, count) in zip(
+                    self._server.choices(payload), batch, strict=False
+                )
+            ]
+        if len(found := [score for score in scores if score is not None]) < len(batch):
+            raise RejectedError(f"{self._server.address} echoes no log-probabilities of a prompt.")
+        return found
 
-class _BrokenOffError(requests.RequestException):  # type: ignore[misc]
-    """A server that fails or shuts down in mid-reply may still send the text so far."""
-
-
-class _RejectedError(UserError):
-    """The server found fault with the request itself."""
-
-
-def _is_transient(error: BaseException) -> bool:
-    if isinstance(error, requests.HTTPError):
-        return bool(error.response.status_code in (408, 429) or error.response.status_code >= 500)
-    return isinstance(error, requests.RequestException)
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (AttributeError, LookupError, TypeError):
+            raise UserError(
+                f"{self._server.address} answered with no completion. Check that base_url is the "
+                f"{'chat/' * self._is_chat}completions endpoint."
+            ) from None

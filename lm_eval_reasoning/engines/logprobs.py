@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from lm_eval_reasoning.engines.types import Detail, Sample
+from lm_eval_reasoning.engines.types import Detail, Sample, Score
 
 # What OpenAI sends in place of a log-probability that it did not work out.
 _UNKNOWN = -9999.0
@@ -31,3 +31,18 @@ def add_logprobs(sample: Sample, reply: dict[str, Any], details: Detail, count: 
     tops = [likeliest(step, count) for step in steps]
     if Detail.TOP_LOGPROBS in details and tops and all(tops):
         sample.top_logprobs = tops
+
+
+def echoed_score(reply: dict[str, Any], sent: int, count: int) -> Score | None:
+    """Of the last `count` of the `sent` tokens. None if the reply does not echo them.
+
+    They are counted from the end, since a server may put a start token before a text.
+    """
+    chosen, tops = reply.get("token_logprobs") or [], reply.get("top_logprobs") or []
+    # One generated token follows, unless it was the end of the text.
+    end = len(chosen) - (len(chosen) > sent)
+    own = chosen[end - count : end]
+    if len(chosen) < sent or None in own:
+        return None
+    best = [max(top.values()) if top else None for top in tops[end - count : end]]
+    return Score(float(sum(own)), own == best)

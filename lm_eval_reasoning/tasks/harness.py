@@ -124,7 +124,7 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
     def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
         if self.OUTPUT_TYPE != "generate_until" and not engine.can_score:
             raise UserError(
-                f"{self.name} needs the log-probability of a given text, which a chat API does "
+                f"{self.name} needs the log-probability of a given text, which this model does "
                 "not supply. Use hf, hf-fast, vllm or vllm-fast."
             )
         tokenizer = getattr(engine.lm, "tokenizer", None)

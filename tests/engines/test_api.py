@@ -1,9 +1,17 @@
 import json
 import threading
+import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI
+from lm_eval.models.api_models import JsonChatStr
+from lm_eval.models.openai_completions import (
+    LocalChatCompletion,
+    LocalCompletionsAPI,
+    OpenAIChatCompletion,
+    OpenAICompletionsAPI,
+)
 
 from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.engines.types import Detail, Settings
@@ -11,6 +19,7 @@ from lm_eval_reasoning.errors import UserError
 
 SETTINGS = Settings(5, until=("STOP",), temperature=0.7, seed=1)
 KEY = "sk-do-not-log-this"
+MESSAGES = JsonChatStr('[{"role": "user", "content": "Q"}]')
 
 
 @pytest.fixture
@@ -24,14 +33,16 @@ def server():
             text = f"seed {payload['seed']}STOP and more"
             choice = {"index": 0, "text": text, "message": {"content": text}}
             self.send_response(httpd.status(payload))
+            self.send_header("Retry-After", httpd.retry_after)
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+            self.wfile.write(json.dumps({"choices": httpd.choices(payload) or [choice]}).encode())
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.calls, httpd.status = [], lambda payload: 200
+        httpd.choices, httpd.retry_after = lambda payload: None, "0"
         httpd.url = f"http://127.0.0.1:{httpd.server_port}/v1/completions"
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
@@ -68,10 +79,81 @@ def test_a_server_that_knows_only_the_standard_fields(server):
         strict.sample_each(["Q"], Settings(5, temperature=1.0, top_k=4), 1)
 
 
-def test_a_busy_server_is_tried_again(server):
-    server.status = lambda payload: 429 if len(server.calls) == 1 else 200
+def test_a_busy_server_is_tried_again_when_it_says(server, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    server.status, server.retry_after = lambda payload: 429 if len(server.calls) == 1 else 200, "17"
     assert engine(server).sample_each(["Q"], SETTINGS, 1)[0][0].text.startswith("seed")
-    assert server.calls[0] == server.calls[1]
+    assert (server.calls[0], pauses) == (server.calls[1], [17])
+
+
+def test_openai_gets_the_temperature_asked_for_and_one_to_four_stops(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    chat = engine_for(OpenAIChatCompletion(model="gpt-3.5-turbo", base_url=server.url))
+    chat.sample_each([MESSAGES], Settings(5), 1)
+    text = engine_for(OpenAICompletionsAPI(server.url, None, model="davinci-002"))
+    text.sample_each(["Q"], Settings(5), 1)
+    ((sample,),) = text.sample_each(["Q"], Settings(5, until=(*"wxyz", " ")), 1)
+    greedy, no_stop, many_stops = server.calls
+    assert greedy["temperature"] == 0
+    assert "stop" not in no_stop
+    assert (many_stops["stop"], sample.text) == ([*"wxyz"], "seed")
+
+
+def test_a_stop_string_in_the_thoughts_ends_nothing(server):
+    lm = LocalChatCompletion(model="m", base_url=server.url, think_end_token="STOP")
+    ((sample,),) = engine_for(lm).sample_each([MESSAGES], replace(SETTINGS, until=(" ",)), 1)
+    assert (sample.text, "stop" in server.calls[0]) == ("and", False)
+
+
+def test_a_reply_with_no_text_is_pointed_out(server, caplog):
+    server.choices = lambda payload: [{"message": {"content": None}, "finish_reason": "length"}]
+    chat = engine_for(LocalChatCompletion(model="m", base_url=server.url))
+    assert chat.sample_each([MESSAGES], SETTINGS, 1)[0][0].text == ""
+    assert "higher max_gen_toks" in caplog.text
+
+
+@pytest.fixture
+def scorer(server, tiny_model, tmp_path):
+    """Makes a completions model that has a tokenizer of bytes."""
+    tiny_model()[1].save_pretrained(tmp_path)
+    arguments = {"tokenizer_backend": "huggingface", "tokenizer": str(tmp_path), "max_retries": 1}
+    return lambda **more: LocalCompletionsAPI(server.url, model="m", **arguments | more)
+
+
+def echo(payload, before=(), after=(-9.0,)):
+    """Each token's log-probability is minus its id. The choices come last first."""
+    choices = []
+    for index, (_, *tokens) in enumerate(payload["prompt"]):
+        chosen = [None, *before, *(-float(token) for token in tokens), *after]
+        tops = [value and {"token": value} for value in chosen]
+        choices.append(
+            {"index": index, "logprobs": {"token_logprobs": chosen, "top_logprobs": tops}}
+        )
+    return choices[::-1]
+
+
+@pytest.mark.parametrize("shape", [{}, {"before": [-1.0]}, {"after": []}])
+def test_a_text_is_scored_from_its_echo(server, scorer, shape):
+    server.choices = lambda payload: echo(payload, **shape)
+    lm = scorer(batch_size=2, num_concurrent=2)
+    pairs = [("Is it?", " yes"), ("Is it?", " no"), ("", "so")]
+    expected = [(-sum(lm.tok_encode(text)), True) for _, text in pairs]
+    assert engine_for(lm).score(pairs) == expected
+    server.status = lambda payload: 500
+    with pytest.raises(UserError, match="answered 500"):
+        engine_for(lm).score(pairs)
+
+
+def test_a_server_that_ignores_echo_is_refused_before_anything_is_scored(server, scorer, evaluate):
+    only_generated = {"token_logprobs": [-1.0], "top_logprobs": [{"a": -1.0}]}
+    server.choices = lambda payload: [{"index": 0, "text": "a", "logprobs": only_generated}]
+    with pytest.raises(UserError, match="needs the log-probability of a given text"):
+        evaluate(scorer(), ["entailmentbank_qa", "entailmentbank_lm"], {"data": "sample"})
+    assert len(server.calls) == 1
+    for unable in (engine_for(scorer()), engine(server)):
+        with pytest.raises(UserError, match="cannot score a given text"):
+            unable.score([("a", "b")])
 
 
 def test_a_failed_call_ends_the_run_and_keeps_the_rest(server, tmp_path):

@@ -131,8 +131,11 @@ def test_a_seed_fixes_draws_and_splits(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"proof": "sent4 & sent1 -> hypothesis"}, "row 1, the proof uses sent4"),
-        ({"context": "sent3: ice is cold sent1: heat melts"}, "number its facts in order"),
+        ({"proof": "sent4 & sent1 -> hypothesis"}, "row 1, field 'proof': it uses sent4"),
+        (
+            {"context": "sent3: ice is cold sent1: heat melts"},
+            "field 'context': it must number its facts",
+        ),
         ({"hypothesis": None}, "field 'hypothesis': it is missing"),
         ({}, "needs the 'spacy' extra"),
     ],

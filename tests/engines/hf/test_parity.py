@@ -83,7 +83,8 @@ def test_overlong_and_empty_contexts_and_rolling_scores(tiny_model):
 @pytest.mark.parametrize("model_type", ["t5", "bart"])
 def test_seq2seq_gives_exactly_max_gen_toks(stock_and_fast, model_type):
     stock, fast = stock_and_fast(model_type)
-    stock.batch_size_per_gpu = len(MIXED)
+    # `hf` pads on the left, which shifts BART's positions.
+    stock.batch_size_per_gpu = len(MIXED) if model_type == "t5" else 1
     # Stock `hf` adds the prompt's length to the limit, unless it is told `max_length`.
     expected = generate(stock, MIXED, max_length=41)
     assert len(set(expected)) > 1

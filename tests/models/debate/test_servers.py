@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from lm_eval_reasoning.contracts.run import run_with
-from lm_eval_reasoning.engines.api import ApiEngine
+from lm_eval_reasoning.engines.server import Server
 from lm_eval_reasoning.errors import UserError
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -108,16 +108,16 @@ def test_a_real_server_that_dies_in_the_second_round(evaluate, yaml_task, tmp_pa
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    answered, post = [], ApiEngine._post
+    answered, post = [], Server._post
 
-    def counted(engine, payload):
-        choice = post(engine, payload)
-        answered.append(choice["message"]["content"])
+    def counted(server, payload):
+        choices = post(server, payload)
+        answered.append(choices[0]["message"]["content"])
         if len(answered) == 3:
             stop()
-        return choice
+        return choices
 
-    monkeypatch.setattr(ApiEngine, "_post", counted)
+    monkeypatch.setattr(Server, "_post", counted)
     folder = yaml_task(ROWS)
     arguments = (
         f"model={MODEL},base_url=http://127.0.0.1:{port},agents=2,rounds=2,num_concurrent=1,"
