@@ -127,8 +127,9 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
                 f"{self.name} needs the log-probability of a given text, which this model does "
                 "not supply. Use hf, hf-fast, vllm or vllm-fast."
             )
-        tokenizer = getattr(engine.lm, "tokenizer", None)
-        if uses_chat_template and getattr(tokenizer, "chat_template", True) is None:
+        # Asking for its tokenizer makes some models download one.
+        tokenizer = uses_chat_template and getattr(engine.lm, "tokenizer", None)
+        if getattr(tokenizer, "chat_template", True) is None:
             raise UserError("This model has no chat template. Leave out --apply_chat_template.")
         self.check_engine(engine)
 

@@ -105,3 +105,9 @@ def test_a_task_from_yaml_alone_as_the_manual_shows(evaluate, scripted, tmp_path
         config.write_text(written.replace(right, wrong))
         with pytest.raises(UserError, match=message):
             evaluate(model, "trees", include_path="my_tasks")
+
+
+def test_the_dummy_model_needs_no_download(evaluate, monkeypatch):
+    monkeypatch.setattr("lm_eval.models.dummy.DummyLM.tokenizer", property(pytest.fail))
+    results = evaluate("dummy", ["strategyqa_qa", "entailmentbank_qa"], {"data": "sample"})
+    assert results["results"]["entailmentbank_qa"]["f1,none"] == 0
