@@ -14,8 +14,8 @@ from pathlib import Path
 
 import yaml
 
-TASKS = ["entailmentbank_qa", "strategyqa_qa", "entailmentbank_lm_task1", "strategyqa_mask"]
-LIMIT = 5
+TASKS = ["entailmentbank_qa", "strategyqa_qa", "entailmentbank_lm_task1", "strategyqa_lm"]
+LIMIT = 2
 MODELS = {
     "flan": "pretrained=google/flan-t5-small",
     "distilgpt2": "pretrained=distilbert/distilgpt2",
