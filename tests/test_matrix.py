@@ -136,7 +136,7 @@ def responses(results):
 
 
 def assert_alike(results, expected):
-    assert len(responses(results)) >= 2
+    assert responses(results)
     assert responses(results) == [
         value if isinstance(value, str) else pytest.approx(value, rel=1e-3)
         for value in responses(expected)

@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from math import isnan
 from pathlib import Path
@@ -131,6 +132,7 @@ def describe(error: ValidationError) -> str:
     return f"field '{'.'.join(map(str, fault['loc']))}': {reason}" if fault["loc"] else reason
 
 
+@lru_cache(maxsize=1024)
 def field_name(written: str) -> str:
     return re.sub(r"[\s-]+", "_", written.strip().lower())
 

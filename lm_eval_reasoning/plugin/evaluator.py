@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +106,7 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
     if samples := arguments["samples"]:
         # With unsorted indices the harness logs each document under another one's id.
         arguments["samples"] = {k: sorted({*v}) if k in tasks else v for k, v in samples.items()}
-    with run_with(store=store), patches:
+    with run_with(store=store), patches, _compiling_templates_once():
         results = stock(**arguments | {"lm": router})
     patches.add_to(results, arguments["samples"])  # on every rank, since it gathers
     if results:
@@ -115,6 +115,15 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
             for row in results.get("samples", {}).get(name, ()):
                 task.complete_log_row(row)
     return results
+
+
+def _compiling_templates_once() -> Any:
+    """The harness compiles a Jinja template again for every document and every example."""
+    from unittest import mock
+
+    from lm_eval.utils import env
+
+    return mock.patch.object(env, "from_string", lru_cache(maxsize=1024)(env.from_string))
 
 
 def _join(reader: Any, every_task: dict[str, Any], arguments: Arguments) -> Any:

@@ -109,3 +109,19 @@ def test_the_harness_alone_gives_no_clustered_error(evaluate, scripted, monkeypa
     monkeypatch.setattr(evaluator_utils, "_compute_task_aggregations", patched.__wrapped__)
     with pytest.raises(TypeError):
         run()
+
+
+def test_a_template_is_compiled_once_for_all_documents(evaluate, scripted, monkeypatch):
+    from lm_eval.utils import env
+
+    compiled, stock = [], env.compile
+    monkeypatch.setattr(env, "compile", lambda source: compiled.append(source) or stock(source))
+
+    def count(limit):
+        compiled.clear()
+        model = scripted(reply=lambda prompt: "")
+        evaluate(model, "entailmentbank_qa", {"data": "sample"}, limit=limit, num_fewshot=2)
+        return len(compiled)
+
+    count(1)
+    assert count(5) == count(1) > 0
