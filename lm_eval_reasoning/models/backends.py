@@ -24,6 +24,14 @@ def refuse_unknown(name: str, arguments: Iterable[str]) -> None:
         raise UserError(f"{name} takes no argument '{min(unknown)}'. Remove it from --model_args.")
 
 
+def refuse_index(name: str, arguments: Iterable[str], reason: str = "it retrieves nothing") -> None:
+    if "index" in arguments:
+        raise UserError(
+            f"{name} cannot use index=, since {reason}. For a corpus, use --model rag, fid, atlas "
+            "or dsp."
+        )
+
+
 def open_store(store: str | Path | None) -> Path | None:
     """Check a `store=` argument, so that a bad one is refused before the model loads."""
     return Store(Path(store).expanduser()).path if store else None

@@ -5,7 +5,7 @@ from typing import Any
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
 from lm_eval_reasoning.engines.hf.sharing import SharingHFLM
 from lm_eval_reasoning.engines.reader import Reader
-from lm_eval_reasoning.models.backends import batch_rows, open_store
+from lm_eval_reasoning.models.backends import batch_rows, open_store, refuse_index
 
 
 class FastHF(Reader):
@@ -17,6 +17,7 @@ class FastHF(Reader):
         max_batch_size: int | None = None,
         **hf_arguments: Any,
     ) -> None:
+        refuse_index("hf-fast", hf_arguments)
         path = open_store(store)
         max_rows = batch_rows({"batch_size": batch_size, "max_batch_size": max_batch_size})
         # The command line's default. Unlike the class's own, it falls back to the CPU.

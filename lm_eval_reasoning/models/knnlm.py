@@ -18,7 +18,7 @@ from lm_eval_reasoning.engines.hf.neighbours import NeighbourEngine, Search
 from lm_eval_reasoning.engines.types import Job, Score
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import batch_rows, refuse_unknown
+from lm_eval_reasoning.models.backends import batch_rows, refuse_index, refuse_unknown
 from lm_eval_reasoning.models.fairseq_lm import load_fairseq
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.depth import Depth
@@ -48,7 +48,7 @@ class KnnLm(system.System):
             raise UserError(f"lambda={weight} must be a number from 0 to 1.")
         if not pretrained:
             raise UserError("Name a causal model or the fairseq checkpoint, as in pretrained=gpt2.")
-        self.refuse_index(others, "it searches the tokens of each row's own facts")
+        refuse_index(self.name, others, "it searches the tokens of each row's own facts")
         refuse_unknown(self.name, others.keys() & _WRAPPER_ARGUMENTS)
         self.depth, self.about = Depth(k), {"lambda": weight}
         rows, device = batch_rows(others), side_device(device)

@@ -23,7 +23,7 @@ from lm_eval_reasoning.engines.reader import distinct
 from lm_eval_reasoning.engines.text import TextEngine
 from lm_eval_reasoning.engines.types import Score
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import refuse_unknown
+from lm_eval_reasoning.models.backends import refuse_index, refuse_unknown
 from lm_eval_reasoning.models.realm_network import load_masked_lm, load_open_qa
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.dense import DenseRetriever
@@ -71,7 +71,7 @@ class Realm(system.System):
         device: str | None = None,
         **others: Any,
     ) -> None:
-        self.refuse_index(others, "its own embedder weighs all of a row's facts")
+        refuse_index(self.name, others, "its own embedder weighs all of a row's facts")
         refuse_unknown(self.name, others)
         self.depth, device = Depth(k), side_device(device)
         self.about = {"retriever": pretrained, "masked_lm": masked_lm}

@@ -1,7 +1,7 @@
 """The base of the systems that build their own inputs from a request's evidence."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, get_args
 
 import torch
@@ -42,13 +42,6 @@ class System(Retrieving):
                 )
             self.k(request)
         return requests
-
-    def refuse_index(self, arguments: Collection[str], reason: str) -> None:
-        if "index" in arguments:
-            raise UserError(
-                f"{self.name} cannot use index=, since {reason}. For a corpus, use --model rag, "
-                "fid, atlas or dsp."
-            )
 
     def retrieval_pool(self, request: Request) -> Evidence:
         """The query and the candidates as the retriever is to see them."""

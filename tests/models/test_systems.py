@@ -517,10 +517,10 @@ def test_a_corpus_of_a_rows_facts_scores_as_those_facts(kind, bert, words, run, 
     assert request_of(found)["retrieved_ids"] == [f"p{FACTS.index(text)}" for text in passages]
 
 
-@pytest.mark.parametrize("kind", [Realm, KnnLm])
-def test_a_system_that_cannot_use_a_corpus_names_those_that_can(kind):
+@pytest.mark.parametrize("name", ["realm", "knnlm", "hf-fast", "vllm-fast", "debate"])
+def test_a_model_that_cannot_use_a_corpus_names_those_that_can(name):
     with pytest.raises(UserError, match=r"cannot use index=.*rag, fid, atlas or dsp"):
-        kind("unused", index="wiki")
+        get_model(name)(pretrained="unused", index="wiki")
 
 
 def test_a_task_that_a_system_cannot_do_is_refused_before_any_other_runs(multi_hop, evaluate):
