@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -113,6 +114,13 @@ REPLIES = {
 )
 def test_the_rules_hold_in_other_words(text, label):
     assert read_verdict(text) == label
+
+
+def test_replies_of_chat_models_and_debating_agents():
+    """They are model-written and model-labelled."""
+    lines = Path(__file__).with_name("nli4ct_replies.jsonl").read_text("utf-8").splitlines()
+    cases = {case["text"]: case["label"] for case in map(json.loads, lines)}
+    assert {text: read_verdict(text) for text in cases} == cases
 
 
 ALL_REPLIES = st.sampled_from([text for texts in REPLIES.values() for text in texts])
