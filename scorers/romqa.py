@@ -11,8 +11,11 @@ from unicodedata import normalize
 from lm_eval_reasoning.scorers.qa import harmonic_mean
 
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+", re.MULTILINE)
+_HEADING = re.compile(r"^.*:[ \t]*\n", re.MULTILINE)
+_BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
 # After a short word, as in "Jr." or "F.C.", the full stop is part of the label.
-_FULL_STOP = re.compile(r"(?<=\w{4})\.$")
+_FULL_STOP = re.compile(r"(?<=\w{4})(?<!Bros|Corp)\.(?=[^\S\n]*$)", re.MULTILINE)
+_LAST_AND = re.compile(r"(?<=[,;] )and (?=[^,;\n]+$)")
 _DEPTHS = (1, 10, 100, None)
 
 
@@ -33,17 +36,20 @@ class Question(NamedTuple):
 
 def read_answers(text: str) -> list[str]:
     """The distinct labels, in order. Commas separate them only where nothing else does."""
-    listed = text.strip()
-    separator = "[;\n]" if re.search("[;\n]", listed) else ","
+    listed = _BOLD.sub(r"\1", text).strip()
+    bullets = 0
     if "\n" in listed:  # on a single line, "1. FC Köln" is a name
-        listed = _BULLET.sub("", listed)
-    labels = (_FULL_STOP.sub("", label.strip()) for label in re.split(separator, listed))
-    return list(dict.fromkeys(filter(None, labels)))
+        listed, bullets = _BULLET.subn("", _HEADING.sub("", listed).strip())
+    separator = "[;\n]" if bullets or re.search("[;\n]", listed) else ","
+    labels = re.split(separator, _LAST_AND.sub("", _FULL_STOP.sub("", listed)))
+    return list(dict.fromkeys(filter(None, map(str.strip, labels))))
 
 
 def write_answers(labels: Sequence[str]) -> str:
     """A list in the form that `read_answers` reads."""
-    return "; ".join(labels) + (";" if len(labels) == 1 and "," in labels[0] else "")
+    joined = "; ".join(labels)
+    # A closing semicolon keeps a lone label's comma, and the last label's full stop.
+    return joined if read_answers(joined) == list(dict.fromkeys(labels)) else f"{joined};"
 
 
 def set_scores(predicted: Iterable[str], gold: Iterable[str], k: int | None = None) -> SetScores:

@@ -11,7 +11,8 @@ from lm_eval_reasoning.scorers.romqa import (
     write_answers,
 )
 
-LABELS = st.lists(st.sampled_from(["Mars", "Gordon, Lord Haddo", "Rovers F.C.", "Søren", "1984"]))
+NAMES = ["Mars", "Gordon, Lord Haddo", "Rovers F.C.", "Søren", "1984", "Mind Games.", "Re:"]
+LABELS = st.lists(st.sampled_from(NAMES))
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,12 @@ LABELS = st.lists(st.sampled_from(["Mars", "Gordon, Lord Haddo", "Rovers F.C.", 
         ("1. Mars\n2) Ann Lee Jr.\n\n- Venus\n", ["Mars", "Ann Lee Jr.", "Venus"]),
         ("1. FC Köln; Mars", ["1. FC Köln", "Mars"]),
         (" ;\n", []),
+        ("Acme Manuf.; Warner Bros.", ["Acme Manuf.", "Warner Bros."]),
+        ("Mars, Venus, and Earth.", ["Mars", "Venus", "Earth"]),
+        ("Mars; Trinidad and Tobago", ["Mars", "Trinidad and Tobago"]),
+        ("The answers are:\n\n1. **Mars**\n2. **Venus**.", ["Mars", "Venus"]),
+        ("The answers are:\nMars, Venus", ["Mars", "Venus"]),
+        ("Here they are:\n- Gordon, Lord Haddo", ["Gordon, Lord Haddo"]),
     ],
 )
 def test_reading_a_list(text, labels):
