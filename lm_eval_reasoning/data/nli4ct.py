@@ -1,12 +1,13 @@
 """NLI4CT (Jullien, Valentino and Freitas, 2024): its statements and its trial reports."""
 
 import json
+import re
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
 
 from lm_eval_reasoning.data.rows import (
     JSON_START,
@@ -18,7 +19,7 @@ from lm_eval_reasoning.data.rows import (
     read_text,
     validate_row,
 )
-from lm_eval_reasoning.data.sources import Repository
+from lm_eval_reasoning.data.sources import Repository, Source, fetch
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.nli4ct import LABELS
 from lm_eval_reasoning.scorers.nli4ct.metrics import ALTERING, INTERVENTIONS
@@ -40,6 +41,8 @@ CONTRAST_SPLITS = {
     ),
 }
 SECTIONS = ("Intervention", "Eligibility", "Results", "Adverse Events")
+SPLITS = ("train", "dev", *CONTRAST_SPLITS)
+_PAIR = re.compile(r"""[\[(]\s*["'](\w+)["'],?\s*["']([^"']+)["']\s*[\])]""")
 
 
 def _spelt_as(names: Collection[str], written: str) -> str:
@@ -54,7 +57,12 @@ def _one_of(names: Collection[str]) -> AfterValidator:
 
 
 def _pair(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) and value.startswith("[") else value
+    """A table's cell holds the pair as JSON, or as Python prints it."""
+    if not isinstance(value, str):
+        return value
+    if not (pair := _PAIR.fullmatch(value.strip())):
+        raise ValueError('write the kind and the control item\'s id, as in ["Altering", "id"]')
+    return pair.groups()
 
 
 Id = Annotated[Text, AfterValidator(str.strip)]
@@ -72,8 +80,16 @@ class Statement(Row):
     intervention: Annotated[str, _one_of(INTERVENTIONS)] | None = None
     causal_type: Annotated[CausalType, BeforeValidator(_pair)] | None = None
 
+    @field_validator("type", "secondary_id", "label", "intervention", "causal_type", mode="before")
+    @classmethod
+    def _blank_is_absent(cls, value: Any) -> Any:
+        return None if isinstance(value, str) and not value.strip() else value
+
     @model_validator(mode="after")
-    def _reports_fit_the_type(self) -> Self:
+    def _fields_agree(self) -> Self:
+        if self.intervention and not self.causal_type:
+            # It would be scored as a control item.
+            raise ValueError("field 'causal_type': a statement with an intervention needs one")
         if self.type and (self.type == "Comparison") != bool(self.secondary_id):
             raise ValueError("field 'secondary_id': a Comparison needs one, and a Single has none")
         return self
@@ -94,7 +110,10 @@ def read_statements(path: Path) -> dict[str, Statement]:
     return _checked(_by_id(path, text) or read_rows(path, Statement), path)
 
 
-def archived_statements(archive: Path, split: str) -> dict[str, Statement]:
+def public_statements(split: str, get: Callable[[Source], Path] = fetch) -> dict[str, Statement]:
+    if split in CONTRAST_SPLITS:
+        return read_statements(get(CONTRAST_SPLITS[split]))
+    archive = get(ARCHIVE)
     with zipfile.ZipFile(archive) as zipped:
         text = zipped.read(f"{split}.json").decode()
     return _checked(_by_id(archive, text), archive)
@@ -110,9 +129,14 @@ def _by_id(path: Path, text: str) -> list[Statement]:
     # As pairs, since a dictionary would hide an id that is given twice.
     pairs = json.loads(text, object_pairs_hook=list) if text.lstrip().startswith("{") else []
     return [
-        validate_row(Statement, dict(row) | {"id": key}, f"{path}, statement {key}")
+        validate_row(Statement, _with_id(dict(row), key), f"{path}, statement {key}")
         for key, row in pairs
     ]
+
+
+def _with_id(row: dict[str, Any], key: str) -> dict[str, Any]:
+    """A data frame keys its rows by their numbers, and keeps the id as a field."""
+    return row if "id" in map(field_name, row) else row | {"id": key}
 
 
 def _checked(rows: list[Statement], path: Path) -> dict[str, Statement]:
@@ -128,26 +152,36 @@ def _checked(rows: list[Statement], path: Path) -> dict[str, Statement]:
                     f"{path}, statement {row.id}, field 'causal_type': {row.causal_type[1]} is no "
                     "control item of this file. Add it, or remove the statement."
                 )
+            if row.label and not control.label:
+                raise UserError(
+                    f"{path}, statement {row.id} has a label, so its control item {control.id} "
+                    "needs one too."
+                )
     return statements
 
 
-def read_reports(source: Path, trial_ids: Collection[str]) -> dict[str, Report]:
-    """Those of the reports that a folder or the archive holds, each as `<trial id>.json`."""
-    reports = {}
-    for trial, place, text in _report_files(source, trial_ids):
+def read_reports(source: Path, trial_ids: Collection[str]) -> dict[str, tuple[Path, Report]]:
+    """Those of the reports that a folder or the archive holds, each as `<trial id>.json`.
+
+    They are keyed by the id in upper case.
+    """
+    reports: dict[str, tuple[Path, Report]] = {}
+    for place, text in _report_files(source, {trial.upper() for trial in trial_ids}):
+        if twin := reports.get(place.stem.upper()):
+            raise UserError(f"{twin[0]} and {place} are reports of one trial. Remove one.")
         rows = [row for _, row in json_rows(place, text)]
         if len(rows) != 1:
             raise UserError(f"{place} must hold one report, as a JSON object.")
-        reports[trial] = validate_row(Report, rows[0], str(place))
+        reports[place.stem.upper()] = place, validate_row(Report, rows[0], str(place))
     return reports
 
 
-def _report_files(source: Path, trial_ids: Collection[str]) -> Iterator[tuple[str, Path, str]]:
+def _report_files(source: Path, trial_ids: Collection[str]) -> Iterator[tuple[Path, str]]:
     if source.is_dir():
-        paths = (path for path in source.glob("*.json") if path.stem in trial_ids)
-        yield from ((path.stem, path, read_text(path)) for path in sorted(paths))
+        paths = (path for path in source.glob("*.json") if path.stem.upper() in trial_ids)
+        yield from ((path, read_text(path)) for path in sorted(paths))
         return
     with zipfile.ZipFile(source) as zipped:
         for name in zipped.namelist():
-            if (trial := Path(name).stem) in trial_ids:
-                yield trial, source / name, zipped.read(name).decode()
+            if Path(name).stem in trial_ids:
+                yield source / name, zipped.read(name).decode()

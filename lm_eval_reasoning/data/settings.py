@@ -1,7 +1,7 @@
 """Reading a YAML or JSON file of settings, such as a grid, a panel or a recipe."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -89,6 +89,20 @@ class _Loader(yaml.SafeLoader):  # type: ignore[misc]
             if len(waiting) > MAX_VALUES:
                 break
         raise yaml.MarkedYAMLError(None, None, f"over {MAX_VALUES:,} values", node.start_mark)
+
+
+def find_settings(name: str | Path, ready: Iterable[Path], kind: str) -> Path:
+    """The user's file, or else the one of these that has this name or path in the checkout."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    names = {file.stem: file for file in sorted(ready)}
+    for stem, file in names.items():
+        if str(name) in (stem, file.name, "/".join(file.parts[-3:])):
+            return file
+    raise UserError(
+        f"There is no {kind} {name}.{did_you_mean(path.stem, names)} "
+        f"Name a file, or one of: {', '.join(names)}."
+    )
 
 
 def read_settings(path: Path) -> dict[str, Any]:

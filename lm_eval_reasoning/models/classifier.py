@@ -19,6 +19,21 @@ from lm_eval_reasoning.engines.types import Score
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models.backends import open_store
 
+# What checkpoints call the classes, in the order of YES_OR_NO.
+_CLASS_NAMES = (
+    {"no", "false", "negative", "0", "label_0"},
+    {"yes", "true", "positive", "1", "label_1"},
+)
+
+
+def _class_order(config: Any) -> list[int] | None:
+    """The classes that mean no and yes. None if the checkpoint has no such head."""
+    if not any(name.endswith("SequenceClassification") for name in config.architectures or ()):
+        return None  # transformers would add a head of random weights
+    names = {int(index): str(name).lower() for index, name in config.id2label.items()}
+    order = [next((i for i, name in names.items() if name in own), -1) for own in _CLASS_NAMES]
+    return order if sorted(order) == sorted(names) else None
+
 
 class _ClassifierLM(HFLM):  # type: ignore[misc]
     """The harness's loading, devices and processes, with classes in place of continuations."""
@@ -34,12 +49,13 @@ class _ClassifierLM(HFLM):  # type: ignore[misc]
             length_batches(tokens, lambda p: len(tokens[p]), tokens_per_pass(self.device))
         )
         logprobs: dict[str, list[float]] = {}
+        order = _class_order(self.config)
         with torch.inference_mode(), fast_cpu_kernels(self.model):
             for batch in tqdm(batches, "Classifying", leave=False, disable=self.rank != 0):
                 ids, mask = padded(
                     [tokens[p] for p in batch], self.tokenizer.pad_token_id, self.device
                 )
-                logits = self.model(input_ids=ids, attention_mask=mask).logits
+                logits = self.model(input_ids=ids, attention_mask=mask).logits[:, order]
                 logprobs.update(zip(batch, logits.float().log_softmax(-1).tolist(), strict=True))
         scores = []
         for prompt, option in (request.args for request in requests):
@@ -49,15 +65,20 @@ class _ClassifierLM(HFLM):  # type: ignore[misc]
 
 
 class Classifier(Reader):
-    def __init__(self, pretrained: str, store: str | None = None, **hf_arguments: Any) -> None:
+    def __init__(self, pretrained: str = "", store: str | None = None, **hf_arguments: Any) -> None:
+        if not pretrained:
+            raise UserError("--model classifier needs --model_args pretrained=FOLDER.")
         path = open_store(store)
         where = {
             name: hf_arguments[name] for name in hf_arguments.keys() & {"revision", "subfolder"}
         }
-        config = AutoConfig.from_pretrained(pretrained, **where)
-        has_head = any(a.endswith("SequenceClassification") for a in config.architectures or ())
-        # Without the check, transformers would add a head of random weights.
-        if not has_head or config.num_labels != len(YES_OR_NO):
+        try:
+            config = AutoConfig.from_pretrained(pretrained, **where)
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"Cannot load {pretrained}. After `train`, name the run's model/ folder. {error}"
+            ) from None
+        if not _class_order(config):
             raise UserError(
                 f"{pretrained} is no classifier with two classes, no and yes. Train one with "
                 "`lm-eval-reasoning train romqa-binary`, or use --model hf-fast."

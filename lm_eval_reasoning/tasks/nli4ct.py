@@ -18,9 +18,9 @@ from lm_eval_reasoning.scorers.estimates import Estimate, mean_estimate, ratio_e
 from lm_eval_reasoning.scorers.nli4ct import CONTRADICTION, LABELS, majority, read_verdict
 from lm_eval_reasoning.scorers.nli4ct.metrics import ALTERING, ratios, robustness
 from lm_eval_reasoning.scorers.ranking import best_options
-from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.options import Options, UserPath
 from lm_eval_reasoning.tasks.sampled import SampledTask, SamplingOptions
+from lm_eval_reasoning.tasks.trainable import TrainableTask
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
@@ -57,8 +57,9 @@ class GenerativeOptions(TrialOptions, SamplingOptions):
 TrialOptionsT = TypeVar("TrialOptionsT", bound=TrialOptions)
 
 
-class _Nli4ct(ReasoningTask[TrialOptionsT]):
+class _Nli4ct(TrainableTask[TrialOptionsT]):
     family = "nli4ct"
+    prompt_options = ("spell_signs",)
     directions: ClassVar[dict[str, bool | None]] = {"undecided": False, "unlabelled": None}
 
     def load_docs(self) -> list[Doc]:
@@ -67,15 +68,12 @@ class _Nli4ct(ReasoningTask[TrialOptionsT]):
                 f"{self.name}: reports_dir holds the reports of a data_file. Name both."
             )
         split = self.options.split
-        has_contrast = split in nli4ct.CONTRAST_SPLITS
         if path := self.chosen_file("nli4ct/statements.json"):
             statements = nli4ct.read_statements(path)
-            if self.options.data == "sample" and not has_contrast:
+            if self.options.data == "sample" and split not in nli4ct.CONTRAST_SPLITS:
                 statements = {key: row for key, row in statements.items() if not row.causal_type}
-        elif has_contrast:
-            statements = nli4ct.read_statements(self.public_file(nli4ct.CONTRAST_SPLITS[split]))
         else:
-            statements = nli4ct.archived_statements(self.public_file(nli4ct.ARCHIVE), split)
+            statements = nli4ct.public_statements(split, self.public_file)
         return self._docs(statements, self._reports_source())
 
     @property
@@ -89,7 +87,7 @@ class _Nli4ct(ReasoningTask[TrialOptionsT]):
         asked = {doc["statement"] for doc in self.eval_docs}
         return [
             doc
-            for doc in self._docs(nli4ct.archived_statements(archive, "train"), archive)
+            for doc in self._docs(nli4ct.public_statements("train", self.public_file), archive)
             if sum(len(line) for lines in doc["reports"] for line in lines) <= _EXEMPLAR_CHARACTERS
             if doc["statement"] not in asked
         ]
@@ -108,11 +106,12 @@ class _Nli4ct(ReasoningTask[TrialOptionsT]):
         trials = {t for row in statements.values() for t in (row.primary_id, row.secondary_id) if t}
         reports = nli4ct.read_reports(source, trials)
         if source == self.options.reports_dir:
-            for path in (source / f"{trial}.json" for trial in reports):
+            for path, _ in reports.values():
                 self.data_files[str(path)] = {"sha256": file_hash(path), "pinned": False}
 
         def section(row: nli4ct.Statement, trial: str) -> list[str]:
-            if not (lines := getattr(reports.get(trial), field_name(row.section_id), None)):
+            _, report = reports.get(trial.upper(), (None, None))
+            if not (lines := getattr(report, field_name(row.section_id), None)):
                 raise UserError(
                     f"{self.name}: statement {row.id} needs the section {row.section_id} of "
                     f"{trial}.json, which {source} does not hold. Name its folder as reports_dir."

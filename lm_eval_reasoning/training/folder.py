@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
+from lm_eval_reasoning.data.sources import file_hash
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.training.recipe import MODEL_FOLDER, Recipe
@@ -39,26 +41,32 @@ class RunFolder:
         return self._record.exists() and self.model.exists()
 
     def check(self, recipe: Recipe, data_files: dict[str, Any] | None = None) -> None:
-        """Refuse a folder that holds another run."""
-        if not self._record.exists():
-            if self.model.exists():
-                raise UserError(f"{self.model} exists already. Choose another --output_path.")
-            return
-        try:
-            saved = json.loads(self._record.read_text())
-            if saved["format"] > TRAINING_FORMAT:
-                raise UserError(f"{self._record} is of a later release. Upgrade lm-eval-reasoning.")
-            before = Recipe.model_validate(saved["recipe"])
-        except (json.JSONDecodeError, KeyError, TypeError):
-            raise UserError(f"{self._record} is damaged. Choose another --output_path.") from None
-        changed = [n for n, value in recipe if n not in _INCIDENTAL and getattr(before, n) != value]
-        if data_files not in (None, saved["data_files"]):
-            changed.append("data")
-        if changed:
+        """Refuse a folder that holds another run, unless that ended before it logged a step."""
+        if self.model.exists() and not self._record.exists():
+            raise UserError(f"{self.model} exists already. Choose another --output_path.")
+        has_steps = self._curves.exists() and any(point["step"] for point in self.read_curves())
+        if (has_steps or self.finished) and (changed := self._changes(recipe, data_files)):
             raise UserError(
                 f"{self.path} holds a run that differs in {', '.join(changed)}. Choose another "
                 "--output_path, or delete that folder."
             )
+
+    def _changes(self, recipe: Recipe, data_files: dict[str, Any] | None) -> list[str]:
+        if not self._record.exists():
+            return []
+        try:
+            saved = json.loads(self._record.read_text())
+            if saved["format"] > TRAINING_FORMAT:
+                raise UserError(f"{self._record} is of a later release. Upgrade lm-eval-reasoning.")
+            before, hashes = Recipe.model_validate(saved["recipe"]), dict(saved["data_files"])
+        except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
+            raise UserError(f"{self._record} is damaged. Choose another --output_path.") from None
+        changed = [n for n, value in recipe if n not in _INCIDENTAL and getattr(before, n) != value]
+        if data_files is None and self.finished:
+            # A finished run loads no task, so the user's own files are looked at here.
+            own = (name for name in hashes if Path(name).is_file())
+            data_files = hashes | {name: file_hash(Path(name)) for name in own}
+        return changed if data_files in (None, hashes) else [*changed, "data"]
 
     @contextmanager
     def claimed(self, recipe: Recipe, data_files: dict[str, Any]) -> Iterator[None]:
@@ -69,6 +77,8 @@ class RunFolder:
             raise UserError(f"Another run is training in {self.path}. Wait for it.") from None
         with held:
             self.check(recipe, data_files)
+            if self._changes(recipe, data_files):
+                self.checkpoint.unlink(missing_ok=True)
             record = {"format": TRAINING_FORMAT, "recipe": recipe.model_dump(mode="json")}
             with atomic_path(self._record) as scratch:
                 scratch.write_text(json.dumps(record | {"data_files": data_files}, indent=1))
@@ -82,7 +92,12 @@ class RunFolder:
             scratch.write_text("".join(json.dumps(point) + "\n" for point in curves))
 
     def read_curves(self) -> list[Point]:
-        return list(map(json.loads, self._curves.read_text().splitlines()))
+        try:
+            return list(map(json.loads, self._curves.read_text().splitlines()))
+        except (OSError, ValueError):
+            raise UserError(
+                f"{self._curves} is missing or damaged. Choose another --output_path."
+            ) from None
 
     def drop_all_but(self, best: Point | None) -> None:
         """Called after a checkpoint is written, so the candidate that it names is always there."""

@@ -15,6 +15,7 @@ from transformers import (
 
 from lm_eval_reasoning.contracts.evidence import YES_OR_NO
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.tasks.trainable import TRAINED_WITH
 from lm_eval_reasoning.training.recipe import Recipe
 
 _TOKEN_SETTINGS = ("bos", "decoder_start", "eos", "forced_bos", "pad")
@@ -39,7 +40,7 @@ def load_tokenizer(recipe: Recipe) -> Any:
     return tokenizer
 
 
-def load_model(recipe: Recipe) -> Any:
+def load_model(recipe: Recipe, wording: dict[str, Any]) -> Any:
     torch.manual_seed(recipe.seed)
     if recipe.kind == "classifier":
         model = AutoModelForSequenceClassification.from_pretrained(
@@ -58,12 +59,21 @@ def load_model(recipe: Recipe) -> Any:
         )
     # The harness takes a model's window from here, so evaluation shortens evidence as training did.
     model.config.n_positions = recipe.max_length
+    setattr(model.config, TRAINED_WITH, wording)
     if not (lora := recipe.lora):
         return model
     from peft import LoraConfig, get_peft_model
 
+    is_classifier = recipe.kind == "classifier"
+    # PEFT knows heads by a few names. It would freeze BART's and T5's at their random weights.
+    heads = [
+        name
+        for name, part in model.named_children()
+        if is_classifier and part is not model.base_model and list(part.parameters())
+    ]
     config = LoraConfig(
-        task_type="SEQ_CLS" if recipe.kind == "classifier" else "SEQ_2_SEQ_LM",
+        task_type="SEQ_CLS" if is_classifier else "SEQ_2_SEQ_LM",
+        modules_to_save=heads or None,
         r=lora.rank,
         lora_alpha=lora.alpha,
         lora_dropout=lora.dropout,

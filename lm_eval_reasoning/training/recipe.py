@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from lm_eval_reasoning.data.rows import field_name
-from lm_eval_reasoning.data.settings import Section, read_settings, validate_settings
-from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.data.settings import Section, find_settings, read_settings, validate_settings
 
 SHIPPED = Path(__file__).parents[1] / "configs" / "train"
 # Where a finished run keeps its best checkpoint.
@@ -62,7 +61,9 @@ class Recipe(Section):
             raise ValueError("say how long to train, with epochs or max_steps")
         if bool(self.train_file) != bool(self.dev_file):
             raise ValueError("your own rows need both train_file and dev_file")
-        if chosen := {"split", "data_file"} & self.metadata.keys():
+        # A scoped option would win over the split that training asks for.
+        scopes = [self.metadata, *(v for v in self.metadata.values() if isinstance(v, dict))]
+        if chosen := {"split", "data_file"} & {name for scope in scopes for name in scope}:
             raise ValueError(
                 f"remove {min(chosen)} from metadata. Training reads the train and dev splits, or "
                 "train_file and dev_file"
@@ -89,19 +90,17 @@ class Recipe(Section):
 
 def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A file, or the name of a shipped recipe. Overrides of a group of settings are merged in."""
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    path = Path(name).expanduser()
-    if not path.is_file():
-        if (key := str(name).removeprefix("configs/train/").removesuffix(".yaml")) not in shipped:
-            raise UserError(
-                f"There is no recipe {name}.{did_you_mean(key, shipped)} "
-                f"Name a file, or one of: {', '.join(shipped)}."
-            )
-        path = shipped[key]
-    written = read_settings(path)
-    spellings = {field_name(str(key)): key for key in written}
-    for setting, value in (overrides or {}).items():
-        key = spellings.get(field_name(setting), setting)
-        is_group = isinstance(value, dict) and isinstance(written.get(key), dict)
-        written[key] = written[key] | value if is_group else value
-    return validate_settings(Recipe, written, name)
+    written = read_settings(find_settings(name, SHIPPED.glob("*.yaml"), "recipe"))
+    return validate_settings(Recipe, _overlaid(written, overrides or {}), name)
+
+
+def _overlaid(written: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`lora.rank` names a setting of a group, for a command line with no JSON."""
+    merged = dict(written)
+    for setting, given in changes.items():
+        outer, _, inner = setting.partition(".")
+        key = next((k for k in merged if field_name(str(k)) == field_name(outer)), outer)
+        value = {inner: given} if inner else given
+        is_group = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _overlaid(merged[key], value) if is_group else value
+    return merged

@@ -4,11 +4,12 @@ import math
 import random
 from collections.abc import Sequence
 from contextlib import nullcontext
+from datetime import timedelta
 from statistics import fmean
 from typing import Any
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
 from tqdm import tqdm
 from transformers import get_scheduler
 
@@ -24,6 +25,11 @@ from lm_eval_reasoning.training.validation import dev_scores
 
 _NOT_IN_THE_LOSS = -100
 _MIXED_PRECISION = {"float32": "no", "float16": "fp16", "bfloat16": "bf16"}
+_SHARDING = (DistributedType.DEEPSPEED, DistributedType.FSDP, DistributedType.MEGATRON_LM)
+# NCCL's own ten minutes would end a run in which one process validates for longer than another.
+_PATIENCE = timedelta(days=1)
+# In float16 a step may overflow by chance, and the gradient scaler then skips it.
+_MOST_OVERFLOWS_IN_A_ROW = 10
 
 
 def train(recipe: Recipe, train_task: Any, dev_task: Any, folder: RunFolder) -> None:
@@ -32,16 +38,28 @@ def train(recipe: Recipe, train_task: Any, dev_task: Any, folder: RunFolder) -> 
     # This finds a recipe that does not suit the task before the model loads.
     if not any(map(batches.of_step, range(1, batches.steps_per_epoch + 1))):
         raise UserError(f"{train_task.name}: no training row has a label. Name a labelled file.")
-    on_gpu = torch.cuda.is_available()
-    accelerator = Accelerator(
-        mixed_precision=_MIXED_PRECISION[recipe.precision] if on_gpu else "no"
-    )
+    if dev_task.needs_sample_log:
+        raise UserError(f"{dev_task.name}: no dev row has a label. Name a labelled dev_file.")
+    accelerator = _accelerator(recipe)
     data_files = train_task.data_files | dev_task.data_files
     hashes = {name: facts["sha256"] for name, facts in data_files.items()}
     with folder.claimed(recipe, hashes) if accelerator.is_main_process else nullcontext():
         accelerator.wait_for_everyone()
         _Run(recipe, batches, dev_task, tokenizer, folder, accelerator).complete()
     accelerator.wait_for_everyone()
+
+
+def _accelerator(recipe: Recipe) -> Any:
+    accelerator = Accelerator(
+        mixed_precision=_MIXED_PRECISION[recipe.precision] if torch.cuda.is_available() else "no",
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
+    )
+    if accelerator.distributed_type in _SHARDING:
+        raise UserError(
+            f"accelerate is set up for {accelerator.distributed_type.value}, and train needs the "
+            "whole model in each process. Use `accelerate launch --multi_gpu`."
+        )
+    return accelerator
 
 
 class _Run:
@@ -62,7 +80,7 @@ class _Run:
     ) -> None:
         self.recipe, self.batches, self.dev_task = recipe, batches, dev_task
         self.tokenizer, self.folder, self.accelerator = tokenizer, folder, accelerator
-        self.network = load_model(recipe).to(accelerator.device).train()
+        self.network = load_model(recipe, dev_task.wording()).to(accelerator.device).train()
         self.weights = {n: p for n, p in self.network.named_parameters() if p.requires_grad}
         optimizer = torch.optim.Adam(self.weights.values(), recipe.learning_rate, fused=True)
         self.schedule = get_scheduler(recipe.schedule, optimizer, 0, batches.steps)
@@ -73,6 +91,7 @@ class _Run:
         self.curves: list[Point] = []
         # Of the steps since the last point of the curve.
         self.losses: list[float] = []
+        self.overflows = 0
 
     def complete(self) -> None:
         recipe, last = self.recipe, self.batches.steps
@@ -87,7 +106,7 @@ class _Run:
         bar = tqdm(range(done + 1, last + 1), "Training", last, initial=done, disable=not is_main)
         for step in bar:
             if rows := self.batches.of_step(step):
-                self.losses.append(self._step(step, rows))
+                self._count(step, self._step(step, rows))
             validates = step % validate_every == 0 or step == last
             if self.losses and (validates or step % recipe.log_every == 0):
                 self._log(step, {"loss": fmean(self.losses)})
@@ -121,13 +140,17 @@ class _Run:
         self.optimizer.step()
         self.schedule.step()
         self.optimizer.zero_grad()
-        mean = float(accelerator.reduce(total, "sum"))
-        if not math.isfinite(mean):
+        return float(accelerator.reduce(total, "sum"))
+
+    def _count(self, step: int, loss: float) -> None:
+        self.overflows = 0 if math.isfinite(loss) else self.overflows + 1
+        if not self.overflows:
+            self.losses.append(loss)
+        elif not self.accelerator.scaler or self.overflows > _MOST_OVERFLOWS_IN_A_ROW:
             raise UserError(
-                f"The loss is {mean} at step {step}. Lower learning_rate, or set precision to "
+                f"The loss is {loss} at step {step}. Lower learning_rate, or set precision to "
                 "float32 or bfloat16, and train into another folder."
             )
-        return mean
 
     def _summed_loss(self, batch: Sequence[Encoded]) -> Any:
         device = self.accelerator.device

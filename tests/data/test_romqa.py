@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from lm_eval_reasoning.data.romqa import splits
+from lm_eval_reasoning.data.romqa import find_in_folder, splits
 from lm_eval_reasoning.data.sources import SAMPLES
 from lm_eval_reasoning.errors import UserError
 
@@ -44,6 +44,14 @@ def test_a_changed_or_cut_file_is_not_served_from_the_cache(cache, tmp_path):
     with pytest.raises(UserError, match="Cannot read"):
         splits.read_split(path, "closed")
     assert len(list(cache.glob("*.sqlite*"))) == 2
+
+
+def test_an_unpacked_file_with_bare_labels_reads_the_same(tmp_path):
+    bare = [row | {"complete_answer": [a["text"] for a in row["complete_answer"]]} for row in ROWS]
+    (tmp_path / "gold").mkdir()
+    (tmp_path / "gold/dev.json").write_text(json.dumps(bare))
+    own = splits.read_split(find_in_folder(tmp_path, "gold/dev.json.bz2"), "gold")
+    assert contents(own) == contents(splits.read_split(SAMPLES / "romqa_dev.jsonl", "gold"))
 
 
 def test_scores_may_have_the_name_that_the_original_writes(tmp_path):

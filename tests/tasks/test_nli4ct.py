@@ -183,7 +183,8 @@ def docs_of(options):
     return list(load_tasks(["nli4ct_test"], options)["nli4ct_test"].eval_docs)
 
 
-def test_a_table_of_statements_reads_like_the_organisers_file(tmp_path):
+@pytest.mark.parametrize("write_pair", [json.dumps, str])
+def test_a_table_of_statements_reads_like_the_organisers_file(tmp_path, write_pair):
     names = ["id", "type", "section_id", "primary_id", "secondary_id", "statement", "label"]
     with (tmp_path / "table").open("w", newline="") as file:
         writer = csv.DictWriter(file, [*names, "intervention", "causal_type"], delimiter=";")
@@ -192,11 +193,24 @@ def test_a_table_of_statements_reads_like_the_organisers_file(tmp_path):
             cells = {name.lower(): value for name, value in row.items()} | {"id": key}
             cells |= {"label": cells["label"].upper(), "section_id": cells["section_id"].lower()}
             if "causal_type" in cells:
-                cells["causal_type"] = json.dumps(cells["causal_type"])
+                cells["causal_type"] = write_pair(cells["causal_type"])
+            cells["primary_id"] = cells["primary_id"].swapcase()
             writer.writerow(cells)
     assert docs_of(own(tmp_path, "\ufeffMine\n" + (tmp_path / "table").read_text())) == docs_of(
         SAMPLE
     )
+
+
+def test_a_data_frame_keeps_its_ids_and_its_blank_fields_are_absent(tmp_path):
+    blank = {"Secondary_id": "", "Intervention": " ", "Causal_type": ""}
+    frame = {n: blank | row | {"ID": key} for n, (key, row) in enumerate(OURS.items())}
+    assert docs_of(own(tmp_path, json.dumps(frame))) == docs_of(SAMPLE)
+
+
+def test_a_labelled_contrast_item_needs_its_controls_label(tmp_path):
+    control = next(row["Causal_type"][1] for row in OURS.values() if "Causal_type" in row)
+    with pytest.raises(UserError, match=f"control item {control} needs one too"):
+        docs_of(own(tmp_path, json.dumps(OURS | {control: OURS[control] | {"Label": None}})))
 
 
 def test_the_order_of_a_file_does_not_split_a_contrast_set(tmp_path):
@@ -220,6 +234,8 @@ def test_unlabelled_statements_get_answers_and_no_scores(tmp_path, evaluate):
         ({"Type": "Comparison"}, "a Comparison needs one"),
         ({"Primary_id": "GONE"}, "needs the section Intervention of GONE.json"),
         ({"Causal_type": ["Altering", "gone"]}, "gone is no control item"),
+        ({"Causal_type": "Altering"}, "the kind and the control item's id"),
+        ({"Intervention": "Paraphrase"}, "with an intervention needs one"),
     ],
 )
 def test_a_bad_statement_is_named(tmp_path, change, message):

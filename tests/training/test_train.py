@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from accelerate import Accelerator
 from filelock import FileLock
 from safetensors.torch import load_file
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -15,6 +16,7 @@ from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.plugin.launch import load_tasks
 from lm_eval_reasoning.training import trainer
 from lm_eval_reasoning.training.batches import Batches
+from lm_eval_reasoning.training.network import load_model
 from lm_eval_reasoning.training.recipe import SHIPPED, read_recipe
 
 SHORT = {
@@ -48,8 +50,64 @@ def test_each_romqa_baseline_learns_the_samples_training_rows(train, evaluate, t
     settings = read_recipe(recipe, changes).evaluation(tmp_path)
     task = read_recipe(recipe).task
     model = settings.pop("model").removesuffix("-fast")
+    # The checkpoint itself says that it reads the paper's inputs.
+    del settings["metadata"]["baseline_inputs"]
     results = evaluate(model, task, device="cpu", **settings)
     assert results["results"][task]["cluster_min_f1,none"] == 1
+    assert results["configs"][task]["metadata"]["options"]["baseline_inputs"]
+
+
+def test_a_classifier_with_lora_trains_its_head(tiny_bart):
+    model = load_model(read_recipe("romqa-binary", {"pretrained": tiny_bart, "lora.rank": 2}), {})
+    trained = {name for name, weight in model.named_parameters() if weight.requires_grad}
+    assert sum("classification_head" in name for name in trained) == 4
+    assert all("classification_head" in name or "lora_" in name for name in trained)
+
+
+def test_a_classifier_is_read_by_its_class_names_and_the_users_options(train, evaluate, tmp_path):
+    train("romqa-binary", tmp_path, {"question_form": "constraints"}, max_steps=1, lora={})
+    arguments, file = {"pretrained": str(tmp_path / "model")}, tmp_path / "model/config.json"
+
+    def first_row(names=("no", "yes"), **options):
+        labels = {"id2label": dict(enumerate(names)), "label2id": None}
+        file.write_text(json.dumps(json.loads(file.read_text()) | labels))
+        options |= {"data": "sample"}
+        results = evaluate("classifier", "romqa_closed", options, model_args=arguments, limit=1)
+        return results["samples"]["romqa_closed"][0]
+
+    assert first_row()["trace"]["requests"][0]["prompt"].startswith("is ")
+    stated = first_row(baseline_inputs=False)
+    assert stated["trace"]["requests"][0]["prompt"].startswith("Question: what ")
+    assert first_row(("Yes", "No"), baseline_inputs=False)["resps"] == stated["resps"][::-1]
+    with pytest.raises(UserError, match="two classes, no and yes"):
+        first_row(("entailment", "not_entailment"))
+
+
+def test_float16_skips_a_step_that_overflows(train, tmp_path, monkeypatch):
+    """A GPU's autocast and gradient scaler, on the CPU."""
+
+    def accelerator(recipe):
+        made = Accelerator()
+        monkeypatch.setattr(Accelerator, "mixed_precision", "fp16")
+        monkeypatch.setitem(vars(made.state), "_mixed_precision", "fp16")
+        made.native_amp, made.scaler = True, torch.amp.GradScaler("cpu", init_scale=8)
+        return made
+
+    def summed_loss(run, batch):
+        calls.append(run)
+        return stock(run, batch) * (torch.inf if len(calls) == 1 else 1)
+
+    stock, calls = trainer._Run._summed_loss, []
+    monkeypatch.setattr(trainer, "_accelerator", accelerator)
+    monkeypatch.setattr(trainer._Run, "_summed_loss", summed_loss)
+    monkeypatch.setattr(trainer, "dev_scores", lambda *_: {"dev_f1": 0.0})
+    changes = SHORT | {"lora": {}, "batch_size": 4, "epochs": 4, "max_length": 90}
+    assert train("nli4ct-flan-t5", tmp_path, **changes) == 0
+    losses = {point["step"]: point["loss"] for point in curves(tmp_path) if "loss" in point}
+    assert list(losses) == [2, 3, 4]
+    assert losses[4] < losses[2]
+    assert calls[0].accelerator.scaler.get_scale() == 4
+    assert all(weight.isfinite().all() for weight in weights(tmp_path).values())
 
 
 def test_lora_on_flan_t5_is_saved_as_a_plain_checkpoint(train, evaluate, flan, tmp_path):
@@ -199,6 +257,7 @@ def test_every_shipped_recipe_is_valid():
         ("nli4ct-flan", {}, "Did you mean 'nli4ct-flan-t5'"),
         ("nli4ct-flan-t5", {"learningrate": 1}, "Did you mean 'learning_rate'"),
         ("nli4ct-flan-t5", {"epochs": None}, "say how long"),
+        ("nli4ct-flan-t5", {"metadata": {"nli4ct": {"split": "dev"}}}, "remove split"),
         ("nli4ct-flan-t5", {"task": "llemma_gsm8k"}, "no training split"),
         ("nli4ct-flan-t5", {"task": "nli4ct"}, "stands for several"),
         ("nli4ct-flan-t5", {"kind": "classifier"}, "learns yes or no"),
@@ -219,9 +278,17 @@ def test_a_folder_holds_one_run(train, tmp_path, capsys):
     with FileLock(tmp_path / ".lock"):
         train("nli4ct-flan-t5", tmp_path, **SHORT)
     assert "Another run is training" in capsys.readouterr().err
-    train("nli4ct-flan-t5", tmp_path, **SHORT | {"epochs": 1})
-    train("nli4ct-flan-t5", tmp_path, **SHORT | {"epochs": 1, "seed": 7})
+    # A first try that fails leaves the folder free for the corrected recipe.
+    assert train("nli4ct-flan-t5", tmp_path, **SHORT | {"lora": {"modules": ["gone"]}}) == 2
+    (rows := tmp_path / "rows.json").write_text((SAMPLES / "nli4ct/statements.json").read_text())
+    options = {"data": "real", "reports_dir": str(SAMPLES / "nli4ct")}
+    own = SHORT | {"max_steps": 1, "train_file": str(rows), "dev_file": str(rows)}
+    assert train("nli4ct-flan-t5", tmp_path, options, **own) == 0
+    train("nli4ct-flan-t5", tmp_path, options, **own | {"seed": 7})
     assert "differs in seed" in capsys.readouterr().err
+    rows.write_text(rows.read_text().replace("Entailment", "Contradiction", 1))
+    train("nli4ct-flan-t5", tmp_path, options, **own)
+    assert "differs in data" in capsys.readouterr().err
 
 
 def test_the_classifier_refuses_a_checkpoint_with_no_trained_head(evaluate, tiny_bart):

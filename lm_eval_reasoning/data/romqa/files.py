@@ -30,9 +30,10 @@ def file_name(setting: Setting, split: str) -> str:
 
 def find_in_folder(folder: Path, name: str) -> Path:
     """`folder` is the archive's `data` folder, or the one that it was unpacked into."""
-    for path in (folder / name, folder / "data" / name):
-        if path.is_file():
-            return path
+    for saved_as in (name, name.removesuffix(".bz2")):
+        for path in (folder / saved_as, folder / "data" / saved_as):
+            if path.is_file():
+                return path
     raise UserError(
         f"romqa_dir is {folder}, which holds neither {name} nor data/{name}. "
         "Name the folder that RoMQA's archive was unpacked into."

@@ -35,9 +35,13 @@ class Entity(Row):
     text: str
 
 
+# Not on every entity, since a file has millions of candidates.
+Label = Annotated[Entity, BeforeValidator(lambda v: {"text": v} if isinstance(v, str) else v)]
+
+
 class Constraint(Row):
-    prop: Entity
-    other_ent: Entity
+    prop: Label
+    other_ent: Label
     prop_dir: Direction
     truthy: bool
 
@@ -55,7 +59,7 @@ class RetrievedCandidate(Candidate):
 
 
 class GoldCandidate(Candidate):
-    evidence: list[Entity]
+    evidence: list[Label]
 
 
 class Pool(NamedTuple):
@@ -71,7 +75,7 @@ class Record(Row):
     cluster_id: Id
     question: Text
     constraints: list[Constraint] = Field([])
-    complete_answer: list[Entity] | None = None
+    complete_answer: list[Label] | None = None
     origin: Origin | None = None
 
     def pools(self) -> list[Pool]:

@@ -3,28 +3,25 @@
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 from lm_eval.api.instance import Instance
-from lm_eval.api.utils import maybe_delimit
 from lm_eval.models.api_models import JsonChatStr
 
 from lm_eval_reasoning.contracts.evidence import Evidence, prompt_text
 from lm_eval_reasoning.contracts.record import DEBATE, LOSSES
 from lm_eval_reasoning.contracts.request import Request
-from lm_eval_reasoning.contracts.run import current_run
 from lm_eval_reasoning.engines.reader import Reader
 from lm_eval_reasoning.engines.types import Draw, Job, Settings
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.models.backends import open_store
+from lm_eval_reasoning.models.backends import open_store, refuse_index
+from lm_eval_reasoning.models.debate.agents import Agent, seat_agents
 from lm_eval_reasoning.models.debate.calls import call_all
-from lm_eval_reasoning.models.debate.loading import Plan, plan_for
 from lm_eval_reasoning.models.debate.panel import RUN_ARGUMENTS, panel_of_copies, read_panel
 from lm_eval_reasoning.models.debate.prompts import Question, Reply, Turn
-from lm_eval_reasoning.models.debate.sampling import agent_settings
 from lm_eval_reasoning.models.debate.speaker import Speaker
 from lm_eval_reasoning.models.debate.window import Fitted, Window
 
@@ -32,18 +29,6 @@ logger = logging.getLogger(__name__)
 
 # Sampled replies of this length are hardly ever the same.
 _TELLING_WORDS = 10
-
-
-@dataclass(frozen=True)
-class Agent:
-    name: str
-    plan: Plan
-    system: str
-    # The panel's generation settings, and then the agent's own.
-    choices: tuple[Mapping[str, Any], ...]
-
-    def settings(self, task: Mapping[str, Any]) -> Settings:
-        return agent_settings(task, *self.choices, current_run().gen_kwargs)
 
 
 @dataclass
@@ -70,6 +55,7 @@ class Debate(Reader):
         **arguments: Any,
     ) -> None:
         arguments.pop("seed", None)  # the plugin has made it the run's seed
+        refuse_index("debate", arguments)
         shared = {name: arguments.pop(name) for name in arguments.keys() & RUN_ARGUMENTS}
         if panel is None:
             self.panel = panel_of_copies(3 if agents is None else agents, rounds, arguments)
@@ -80,8 +66,7 @@ class Debate(Reader):
             )
         else:
             self.panel = read_panel(str(panel), rounds)
-        self.agents = self._seated(shared, from_file=panel is not None)
-        self._refuse_twins()
+        self.agents = seat_agents(self.panel, shared, from_file=panel is not None)
         open_store(store)
         # Whether few-shot examples are turns of the chat, or part of its first message.
         self.examples_as_turns = False
@@ -95,30 +80,6 @@ class Debate(Reader):
         ]
         # Under accelerate, only a local model knows the ranks.
         super().__init__(max((s.engine for s in self.speakers), key=lambda e: e.lm.world_size))
-
-    def _seated(self, shared: Mapping[str, Any], from_file: bool) -> list[Agent]:
-        agents = []
-        for name, seat in self.panel.seats():
-            try:
-                plan = plan_for(seat, shared, from_file)
-            except UserError as error:
-                error.args = (f"Agent '{name}': {error}",)
-                raise
-            system = maybe_delimit(self.panel.system, seat.system, "\n\n")
-            agents.append(Agent(name, plan, system, (self.panel.gen_kwargs, seat.gen_kwargs)))
-        return agents
-
-    def _refuse_twins(self) -> None:
-        for first, second in combinations(self.agents, 2):
-            settings = first.settings({})
-            is_copy = (first.plan, first.system) == (second.plan, second.system)
-            same = is_copy and settings == second.settings({})
-            if same and (settings.greedy or settings.top_k == 1):
-                raise UserError(
-                    f"{first.name} and {second.name} are one model with greedy decoding, so they "
-                    "would say the same. Sample with a temperature above 0, without "
-                    "do_sample=False or top_k=1."
-                )
 
     def generate_until(self, requests: Sequence[Instance], disable_tqdm: bool = False) -> list[str]:
         """Each request gets the debate as its `trace`, from which its task takes the vote.

@@ -17,9 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from lm_eval_reasoning.data.settings import Section, read_settings, validate_settings
+from lm_eval_reasoning.data.settings import Section, find_settings, read_settings, validate_settings
 from lm_eval_reasoning.engines.types import Settings
-from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.errors import UserError
 
 PANEL_FORMAT = 1
 MAX_AGENTS = MAX_ROUNDS = 64
@@ -111,13 +111,7 @@ class Panel(_Shared):
 
 def read_panel(name: str, rounds: Any = None) -> Panel:
     """A file, or the name of a ready panel."""
-    path = Path(name).expanduser()
-    ready = {file.stem: file for file in _READY.glob("*_panel.yaml")}
-    if not path.exists() and not (path := ready.get(name, path)).exists():
-        raise UserError(
-            f"There is no panel file {name}.{did_you_mean(name, ready)} "
-            f"The ready panels are: {', '.join(sorted(ready))}."
-        )
+    path = find_settings(name, _READY.glob("*_panel.yaml"), "panel file")
     panel = validate_settings(Panel, read_settings(path), path)
     if rounds is None:
         return panel

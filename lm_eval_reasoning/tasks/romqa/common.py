@@ -14,8 +14,8 @@ from lm_eval_reasoning.data.sources import cache_folder
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.estimates import Estimate, mean_estimate
 from lm_eval_reasoning.scorers.romqa import cluster_minima
-from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.options import Options, UserPath
+from lm_eval_reasoning.tasks.trainable import TrainableTask
 
 
 class RomqaOptions(Options):
@@ -30,8 +30,9 @@ class RomqaOptions(Options):
 RomqaOptionsT = TypeVar("RomqaOptionsT", bound=RomqaOptions)
 
 
-class Romqa(ReasoningTask[RomqaOptionsT]):
+class Romqa(TrainableTask[RomqaOptionsT]):
     family = "romqa"
+    prompt_options = ("baseline_inputs", "question_form", "with_evidence")
     setting: ClassVar[romqa.Setting]
     # The fields of a document that scoring needs.
     label_fields: ClassVar[list[str]] = ["answers"]
@@ -46,6 +47,16 @@ class Romqa(ReasoningTask[RomqaOptionsT]):
     def __init__(self, config: dict[str, Any]) -> None:
         self._splits: dict[str, Split] = {}
         super().__init__(config)
+        self._own_templates = self.config.doc_to_text, self.fewshot_cfg.doc_to_text
+        self.choose_template()
+
+    def reword(self) -> None:
+        self._splits.clear()
+        super().reword()
+        self.choose_template()
+
+    def choose_template(self) -> None:
+        self.config.doc_to_text, self.fewshot_cfg.doc_to_text = self._own_templates
         if self.options.baseline_inputs:
             opening, joint = self.baseline_templates[self.options.question_form]
             template = opening + (joint + "{{evidence}}") * self.options.with_evidence

@@ -1,6 +1,8 @@
 """The open setting, in which the model writes the answers."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from more_itertools import always_iterable
 
 from lm_eval_reasoning.contracts.evidence import Evidence
 from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
@@ -18,13 +20,14 @@ class OpenRomqa(Romqa[RomqaOptions]):
         "constraints": ("{{question}}", " "),
     }
 
-    def __init__(self, config: dict[str, Any]) -> None:
-        super().__init__(config)
+    def choose_template(self) -> None:
+        super().choose_template()
         # A causal model would go on to make up the next example, which now opens differently.
         if self.options.baseline_inputs or not self.options.with_evidence:
             stop = "\n" if self.options.baseline_inputs else "\nList every answer"
             settings = self.config.generation_kwargs
-            self.config.generation_kwargs = settings | {"until": [*settings["until"], stop]}
+            stops = [*always_iterable(settings.get("until")), stop]
+            self.config.generation_kwargs = settings | {"until": list(dict.fromkeys(stops))}
 
     def as_asked(self, doc: Doc) -> Doc:
         return doc | {"target": write_answers(doc["answers"] or [])}
