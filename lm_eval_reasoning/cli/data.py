@@ -24,6 +24,8 @@ def main(arguments: list[str]) -> None:
     given = parser.parse_args(arguments)
     if any(number is not None and number < 1 for number in (given.limit, given.max_length)):
         raise UserError("--limit and --max_length must be 1 or more.")
+    if (given.max_length or given.num_fewshot) and not given.tokenizer:
+        raise UserError("--max_length and --num_fewshot are about tokens. Add --tokenizer NAME.")
     from lm_eval_reasoning.plugin.launch import load_tasks
     from lm_eval_reasoning.runs.profile import load_tokenizer, profile
 

@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--output_path",
         type=Path,
-        help="the file, or an existing folder (default: submission_TASK.json beside the log)",
+        help="a .json file, or a folder (default: submission_TASK.json beside the log)",
     )
     parser.add_argument("--tasks", nargs="+", default=[], help="only these tasks of the run")
     given = parser.parse_args(arguments)

@@ -28,12 +28,15 @@ class Submission(NamedTuple):
 def write_submissions(path: Path, tasks: Sequence[str], target: Path | None) -> list[Submission]:
     """One file for each RoMQA or NLI4CT task of the run. Nothing is written if any is refused."""
     logs = _find_logs(path, tasks)
-    if target and not target.is_dir() and len(logs) > 1:
+    is_file = bool(target and target.suffix and not target.is_dir())
+    if target and is_file and target.suffix.lower() != ".json":
+        raise UserError(f"A submission is JSON, so {target} must end in .json, or be a folder.")
+    if is_file and len(logs) > 1:
         raise UserError(f"--output_path names one file, so choose with --tasks: {', '.join(logs)}.")
     submissions = []
     for task, log in logs.items():
         place = target or log.parent
-        file = place / f"submission_{task}.json" if place.is_dir() else place
+        file = place if is_file else place / f"submission_{task}.json"
         if file.resolve() in (log.resolve(), path.resolve()):
             raise UserError(f"--output_path would overwrite {file}. Name another file.")
         submissions.append(Submission(file, _entries(log)))
@@ -63,6 +66,7 @@ def _find_logs(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
         wanted = ", ".join(sorted(set(tasks) - found.keys())) or "a RoMQA or NLI4CT task"
         raise UserError(
             f"{path} has no sample log of {wanted}. A run writes one with --log_samples."
+            + (" --tasks takes whole task names, such as nli4ct_test." if tasks else "")
         )
     for task, own in found.items():
         if len(own) > 1:

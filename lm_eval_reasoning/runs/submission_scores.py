@@ -52,11 +52,12 @@ def score_romqa(data: Path, predictions: Path) -> dict[str, float]:
     return romqa.official_scores(questions, lists)
 
 
-def score_nli4ct(data: Path, predictions: Path) -> dict[str, float]:
-    from lm_eval_reasoning.data.nli4ct import read_statements
+def score_nli4ct(data: Path | str, predictions: Path) -> dict[str, float]:
+    """`data` is a file, or the name of a public split."""
+    from lm_eval_reasoning.data.nli4ct import public_statements, read_statements
 
     pairs = _read_pairs(predictions, '{"<id>": {"Prediction": "Entailment"}}')
-    statements = read_statements(data)
+    statements = read_statements(data) if isinstance(data, Path) else public_statements(data)
     _check(predictions, pairs, statements, _nli4ct_fault)
     labels = {key: dict(value)["Prediction"] for key, value in pairs}
     return nli4ct.official_scores(statements, labels)

@@ -36,8 +36,9 @@ def written(folder, task):
 
 def test_the_test_split_gives_a_file_for_each_setting(run, tmp_path):
     run(["romqa", "strategyqa_qa"], SAMPLE | {"romqa": {"split": "test"}})
-    main(["submission", str(tmp_path)])
-    assert len(list(tmp_path.rglob("submission_*"))) == 3
+    assert main(["submission", str(tmp_path), "--tasks=romqa_open", "--output_path=a.zip"]) == 2
+    main(["submission", str(tmp_path), f"--output_path={tmp_path}/new/"])
+    assert len(list(tmp_path.glob("new/submission_*"))) == 3
     assert json.loads(written(tmp_path, "romqa_open").read_text()) == {
         key: ["Iron", "Mars", "Washington, D.C."] for key in ("13", "14", "15")
     }
@@ -60,12 +61,8 @@ def test_a_romqa_submission_scores_what_its_run_did(run, tmp_path, capsys):
 def test_an_nli4ct_submission_scores_what_its_run_did(run, shared_data, tmp_path, capsys):
     row = run("nli4ct_dev", {})["nli4ct_dev"]
     main(["submission", str(next(tmp_path.rglob("results_*")))])
-    practice = shared_data / "ai-systems/Task-2-SemEval-2024/gold_practice_test.json"
-    dev = {k: v for k, v in json.loads(practice.read_text()).items() if "Causal_type" not in v}
-    (tmp_path / "dev.json").write_text(json.dumps(dev))
     capsys.readouterr()
-    files = f"--data={tmp_path / 'dev.json'}", f"--predictions={written(tmp_path, 'nli4ct_dev')}"
-    main(["score", "nli4ct", *files])
+    main(["score", "nli4ct", "--data=dev", f"--predictions={written(tmp_path, 'nli4ct_dev')}"])
     scores = json.loads(capsys.readouterr().out)
     assert 0 < scores["Control_F1"] < 1
     assert (scores["Control_F1"], scores["Control_Recall"]) == pytest.approx(

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -69,6 +70,12 @@ def test_every_kind_of_fault_is_named_at_once(shared, score, tmp_path):
     lines = [line.strip() for line in message.splitlines()[1:]]
     assert lines[:2] == ['- missing: "15"', '- duplicated: "20"']
     assert lines[2].endswith(': "22", "25"')
+
+
+def test_a_zipped_submission_is_named_as_such(score, tmp_path):
+    (tmp_path / "results.json").write_text("{}")
+    archive = shutil.make_archive(tmp_path / "upload", "zip", tmp_path, "results.json")
+    assert "a zip archive. Unpack it" in score("nli4ct", "dev", archive)
 
 
 def test_an_unlabelled_split_has_no_scores(shared, score):
