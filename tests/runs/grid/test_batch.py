@@ -229,7 +229,10 @@ def test_a_killed_grid_resumes_behind_the_lock_with_the_same_results(
     assert study.outcomes() == study.outcomes("unbroken")
 
 
-def test_ctrl_c_ends_the_worker_and_keeps_its_generations(study, server):
+def test_ctrl_c_ends_the_worker_and_keeps_its_generations(study, server, request):
+    # A shell starts its background jobs with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     study.write(models=[server.entry])
     ended = threading.Event()
 
