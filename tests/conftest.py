@@ -11,6 +11,9 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Or `datasets` reports each use of its JSON loader to an outside host.
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

@@ -1,6 +1,7 @@
 """The `lm-eval-reasoning` command. Subcommands import what they need late, so help is instant."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -34,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in SUBCOMMANDS.items():
         subparsers.add_parser(name, help=summary, add_help=False)
     known, arguments = parser.parse_known_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a name's letters
     try:
         return import_module(f"{__name__}.{known.command}").main(arguments) or 0
     except (UserError, OSError) as error:

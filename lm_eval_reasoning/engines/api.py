@@ -55,7 +55,9 @@ class ApiEngine(Engine):
         self._server = Server(lm)
 
     def _identify(self) -> dict[str, Any]:
-        return {
+        is_hosted = not type(self.lm).__name__.startswith("Local")
+        # Release 0.1 stored faulty outputs under these settings, which must not be served.
+        return ({"revision": 2} if is_hosted or self._think_end else {}) | {
             "address": self._server.address,
             "model": self.lm.model,
             "window": self.lm.max_length if self.lm.tokenized_requests else None,

@@ -100,7 +100,7 @@ class Reader(LM):  # type: ignore[misc]
     def scored_tokens(self, context: str, continuation: str) -> int | None:
         """How many tokens the back end sums over. None if it does not show its tokens."""
         lm = self.back_end
-        if getattr(lm, "tokenizer", None) is None or not hasattr(lm, "_encode_pair"):
+        if not hasattr(lm, "_encode_pair") or getattr(lm, "tokenizer", None) is None:
             return None
         if not context:
             return len(lm.tok_encode(continuation, add_special_tokens=False))

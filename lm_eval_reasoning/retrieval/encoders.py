@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,9 +71,11 @@ class FirstTokenEncoder(Encoder):
 class SentenceEncoder(Encoder):
     """One side of a sentence-transformers model, with that side's own prompt."""
 
-    def __init__(self, model: Any, encode_side: Callable[..., Tensor]) -> None:
+    def __init__(self, model: Any, encode_side: Callable[..., Tensor], prompt: str) -> None:
         super().__init__(model, model.tokenizer, model.max_seq_length)
         self._encode_side = encode_side
+        # None leaves the choice to the library.
+        self.prompt: str | None = prompt
 
     def lengths(self, texts: Sequence[str]) -> list[int]:
         if callable(self.tokenizer):
@@ -83,7 +84,11 @@ class SentenceEncoder(Encoder):
 
     def encode(self, texts: list[str]) -> Tensor:
         return self._encode_side(
-            texts, batch_size=len(texts), convert_to_tensor=True, show_progress_bar=False
+            texts,
+            prompt=self.prompt,
+            batch_size=len(texts),
+            convert_to_tensor=True,
+            show_progress_bar=False,
         )
 
 
@@ -147,8 +152,8 @@ def _sentence_transformers(name: str, passage_name: str | None, device: Any) -> 
     query = load(name)
     passage = load(passage_name) if passage_name else query
     return EncoderPair(
-        SentenceEncoder(query, partial(query.encode_query, prompt=_prompts(query)[0])),
-        SentenceEncoder(passage, partial(passage.encode_document, prompt=_prompts(passage)[1])),
+        SentenceEncoder(query, query.encode_query, _prompts(query)[0]),
+        SentenceEncoder(passage, passage.encode_document, _prompts(passage)[1]),
         query.similarity,
     )
 

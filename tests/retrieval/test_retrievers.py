@@ -118,3 +118,17 @@ def test_a_folder_that_holds_no_encoder_is_named(tmp_path, monkeypatch):
         scores("~")
     with pytest.raises(UserError, match="bm25 has no encoder"):
         scores("bm25", MINILM)
+
+
+def test_an_index_made_with_the_librarys_own_prompts_is_searched_with_them(tmp_path):
+    from lm_eval_reasoning.retrieval.index.embedder import Embedder
+
+    model = SentenceTransformer(MINILM, prompts={"passage": "A passage: "}, device="cpu")
+    model.save(str(tmp_path), create_model_card=False)
+    embedder, texts = Embedder(str(tmp_path), None, "cpu"), ["Oaks bear acorns."]
+    stored = model.encode_document(texts)
+    assert embedder.passages(texts) != pytest.approx(stored, abs=1e-3)
+    probe = ["Why does Mount Fuji's summit stay below 0 °C?"]
+    sides = [side(probe)[0].tolist() for side in (model.encode_query, model.encode_document)]
+    embedder.check_same(embedder.facts.model_copy(update={"probe": sides}), tmp_path)
+    assert embedder.passages(texts) == pytest.approx(stored, abs=1e-5)

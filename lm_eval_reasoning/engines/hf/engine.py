@@ -75,7 +75,9 @@ class TransformersEngine(Engine):
         config = lm.model.config.to_dict()
         for incidental in ("_name_or_path", "transformers_version"):
             config.pop(incidental, None)
-        return {
+        is_half = lm.model.dtype != torch.float32 or lm.mixed_precision_dtype is not None
+        # Release 0.1 stored faulty outputs under these settings, which must not be served.
+        return ({"revision": 2} if is_half or lm.think_end_token else {}) | {
             "weights": weights,
             "files": getattr(lm, "gguf_file", None),
             "config": config,

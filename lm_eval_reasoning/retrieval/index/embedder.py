@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.retrieval.dense import DenseRetriever, embed
-from lm_eval_reasoning.retrieval.encoders import Encoder
+from lm_eval_reasoning.retrieval.encoders import Encoder, SentenceEncoder
 from lm_eval_reasoning.retrieval.index.manifest import EncoderFacts, Similarity
 from lm_eval_reasoning.retrieval.loading import load_retriever
 
@@ -64,6 +64,8 @@ class Embedder:
 
     def check_same(self, built_with: EncoderFacts, folder: Path) -> None:
         """A copy of the encoder under another name is the same, and a changed one is not."""
+        if not _behave_alike(self.facts, built_with):
+            self._use_the_librarys_prompts()
         if self.facts.weights != built_with.weights:
             difference = "other weights"
         elif not _behave_alike(self.facts, built_with):
@@ -75,6 +77,13 @@ class Embedder:
             f"{self._names[0]} as it loads now has {difference}. Name the encoder that built it, "
             "or build a new index in another folder."
         )
+
+    def _use_the_librarys_prompts(self) -> None:
+        """Indexes of release 0.1 have these, and a query must be embedded as the passages were."""
+        for encoder in (self._encoders.query, self._encoders.passage):
+            if isinstance(encoder, SentenceEncoder):
+                encoder.prompt = None
+        del self.facts
 
 
 def _behave_alike(one: EncoderFacts, other: EncoderFacts) -> bool:
