@@ -138,7 +138,8 @@ class Vote:
         for answer in run:
             if answer is not None:
                 members[self._group_of[answer]].append(answer)
-        return self._median(Counter(max(members.values(), key=len)))
+        largest: list[str] = max(members.values(), key=len)
+        return self._median(Counter(largest))
 
 
 def _founder(group: Counter[str]) -> str:

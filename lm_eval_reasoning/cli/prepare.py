@@ -86,4 +86,5 @@ def _romqa(given: argparse.Namespace) -> Iterator[str]:
     from lm_eval_reasoning.preparation.romqa.build import Build, prepare_romqa
 
     flags = {name: value for name, value in vars(given).items() if name != "dataset"}
-    return prepare_romqa(Build(**flags | {"settings": [s for s in _SETTINGS if s in settings]}))
+    flags["settings"] = [setting for setting in _SETTINGS if setting in settings]
+    return prepare_romqa(Build(**flags))

@@ -79,7 +79,7 @@ def _prompts(task: Any, doc: Any, shots: int) -> Iterator[tuple[Any, str]]:
         return
     for view, template in task.prompts(doc, shots):
         evidence = task.evidence(view)
-        yield view, evidence.fill(template, evidence.in_file_order) if evidence else template
+        yield view, str(evidence.fill(template, evidence.in_file_order)) if evidence else template
 
 
 def _label(task: Any, view: Any) -> str:

@@ -1,7 +1,7 @@
 """NLI4CT: does a statement follow from one or two clinical trial reports?"""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
@@ -230,7 +230,7 @@ class Generative(_Nli4ct[GenerativeOptions], SampledTask[GenerativeOptions]):
 
     def score(self, record: Record) -> Verdict:
         answers = list(map(read_verdict, record.exchanges[0].responses))
-        votes = [[label, answers.count(label)] for label in LABELS if label in answers]
+        votes = Counter(filter(None, answers)).most_common()
         undecided = answers.count(None) / len(answers)
-        details = {"answers": answers, "votes": sorted(votes, key=lambda vote: -vote[1])}
+        details = {"answers": answers, "votes": list(map(list, votes))}
         return self.verdict(record.doc, majority(answers), undecided, details)

@@ -36,7 +36,7 @@ class TrainableTask(ReasoningTask[OptionsT]):
         if self.wording() != before:
             logger.warning("%s: the model's training sets the options %s.", self.name, defaults)
             self.config.metadata["options"] |= self.wording()
-            vars(self).pop("_exemplar_pool", None)
+            self.__dict__.pop("_exemplar_pool", None)
             self.reword()
         super().check_engine(engine)
 

@@ -49,7 +49,7 @@ class Batches:
             shuffler = random.Random(f"{recipe.seed} epoch {epoch}")
             self._epoch, self._order = epoch, shuffler.sample(self._places, len(self._places))
         chooser = random.Random(f"{recipe.seed} step {step}")
-        encoded = []
+        encoded: list[Encoded] = []
         for place in self._order[index * recipe.batch_size : (index + 1) * recipe.batch_size]:
             examples = self._task.training_examples(self._docs[place])
             count = min(len(examples), recipe.examples_per_question or len(examples))

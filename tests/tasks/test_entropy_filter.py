@@ -55,11 +55,6 @@ def run(evaluate, model, tmp_path):
     return run
 
 
-@pytest.fixture(autouse=True)
-def no_download_count(monkeypatch):
-    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
-
-
 @pytest.mark.parametrize("target", ["answer", "answers"])
 def test_a_yaml_task_gets_the_entropy_and_the_commonest_meaning(run, target):
     row = run(doc_to_target=target)

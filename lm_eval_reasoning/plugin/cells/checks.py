@@ -39,8 +39,8 @@ def check(jobs: list[Job]) -> dict[str, str]:
                 configs = leaves(cell.unit.name, manager.task_index)
                 _check_consent(configs, cell.settings)
                 by_setup[setup] = _error_of(partial(_load_ours, cell, manager, configs))
-            if error := model_error or by_setup[setup]:
-                errors[cell.folder] = error
+            if fault := model_error or by_setup[setup]:
+                errors[cell.folder] = fault
     return errors
 
 

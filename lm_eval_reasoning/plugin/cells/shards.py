@@ -72,7 +72,8 @@ def only_shard(size: int, number: int) -> Iterator[Part]:
 
     def keep_values(collected: dict[str, Any], *args: Any) -> Any:
         for name, own in collected.items():
-            part.values[name] = values = defaultdict(list)
+            part.values[name] = defaultdict(list)
+            values = part.values[name]
             for row in own["logged_samples"]:
                 for metric in row["metrics"]:
                     values[metric, row["filter"]].append((row["doc_id"], row[metric]))
@@ -113,12 +114,12 @@ def merged(parts: list[Part], loaded: dict[str, Any]) -> dict[str, Any]:
         if not hasattr(task, "table_row"):
             counts = {loss: sum(row.get(f"{loss},none", 0) for row in rows) for loss in LOSSES}
             add_counts(scores.metrics[name], counts)
-    return parts[0].results | scores._to_eval_results(samples=scores.samples)
+    return {**parts[0].results, **scores._to_eval_results(samples=scores.samples)}
 
 
 def _collected(name: str, task: Any, parts: list[Part]) -> dict[str, Any]:
     own = [part for part in parts if name in part.values]
-    numbered = defaultdict(list)
+    numbered: dict[tuple[str, str], list[tuple[int, Any]]] = defaultdict(list)
     for part in own:
         for key, pairs in part.values[name].items():
             numbered[key] += pairs

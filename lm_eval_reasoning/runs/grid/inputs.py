@@ -103,6 +103,6 @@ class Fingerprints:
         times = [facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns]
         if self.known.get(name, [None])[0] != times:
             with file.open("rb") as stream:
-                hasher = hashlib.file_digest(stream, xxhash.xxh3_128)  # type: ignore[arg-type]
+                hasher = hashlib.file_digest(stream, xxhash.xxh3_128)
             self.known[name] = [times, hasher.hexdigest()]
         return str(self.known[name][1])

@@ -172,7 +172,7 @@ class Planner:
                     seed=variant.seed,
                     task=unit.name,
                     folder=folder,
-                    training=job.training and job.training.folder,
+                    training=job.training.folder if job.training else None,
                 ),
             )
 

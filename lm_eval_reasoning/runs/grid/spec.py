@@ -93,7 +93,7 @@ def _flattened(sweep: Any, prefix: str = "") -> Any:
     """Nested axes under their dotted names."""
     if not isinstance(sweep, dict):
         raise ValueError("write each axis with its values, such as model_args.k: [1, 5]")
-    axes = {}
+    axes: dict[str, Any] = {}
     for name, values in sweep.items():
         if isinstance(values, dict):
             axes |= _flattened(values, f"{prefix}{name}.")

@@ -30,7 +30,7 @@ class Reading(NamedTuple):
 
 
 def _means(rows: Sequence[Row], metric: str) -> Iterator[Term]:
-    return (Term(row.document, v) for row in rows if is_number(v := row.values.get(metric)))
+    return (Term(r.document, r.values[metric]) for r in rows if is_number(r.values.get(metric)))
 
 
 def _ratios(rows: Sequence[Row], metric: str) -> Iterator[Term]:

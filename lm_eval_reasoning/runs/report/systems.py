@@ -89,7 +89,7 @@ def name_runs(runs: Sequence[Run], redacted: Redactor) -> dict[Run, Name]:
 def gather(runs: Sequence[Run], names: Mapping[Run, Name]) -> tuple[list[System], list[Run]]:
     """The systems among comparable runs, and the runs that only repeat another."""
     by_seed: dict[tuple[Name, str], list[Run]] = defaultdict(list)
-    repeats = []
+    repeats: list[Run] = []
     for run in sorted(runs, key=lambda run: (_has_log(run), run.stamp), reverse=True):
         same = by_seed[names[run], seed(run)]
         is_repeat = any((o.scores, o.counts) == (run.scores, run.counts) for o in same)

@@ -178,9 +178,11 @@ class CandidateTask(Romqa[CandidateOptions]):
                 query = evidence.query.replace(CANDIDATE, label)
                 evidence = self.evidence(view) or replace(evidence, query=query)
             prompt = evidence.fill(template, evidence.in_file_order) if evidence else template
-            own = {"evidence": evidence, "template": template}
+            own: dict[str, Any] = {"evidence": evidence, "template": template}
             yield [
-                replace(asked, arguments=(prompt, asked.args[1]), option=option, trace={}, **own)
+                replace(
+                    asked, option=option, trace={}, **own | {"arguments": (prompt, asked.args[1])}
+                )
                 for asked, option in zip(pair, YES_OR_NO, strict=True)
             ]
 
