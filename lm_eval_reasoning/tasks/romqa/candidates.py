@@ -178,13 +178,13 @@ class CandidateTask(Romqa[CandidateOptions]):
                 query = evidence.query.replace(CANDIDATE, label)
                 evidence = self.evidence(view) or replace(evidence, query=query)
             prompt = evidence.fill(template, evidence.in_file_order) if evidence else template
-            own: dict[str, Any] = {"evidence": evidence, "template": template}
-            yield [
-                replace(
-                    asked, option=option, trace={}, **own | {"arguments": (prompt, asked.args[1])}
-                )
+            options = [
+                replace(asked, option=option, trace={}, evidence=evidence, template=template)
                 for asked, option in zip(pair, YES_OR_NO, strict=True)
             ]
+            for request in options:
+                request.arguments = (prompt, request.args[1])
+            yield options
 
     def _log(self, pair: _Pair, question: Sequence[_Pair]) -> None:
         """Both options have the same prompt, so the second request logs only its continuation."""
