@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from lm_eval_reasoning.scorers.qa import harmonic_mean
+from lm_eval_reasoning.scorers.thinking import after_thinking
 
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+", re.MULTILINE)
 _HEADING = re.compile(r"^.*:[ \t]*\n", re.MULTILINE)
@@ -36,7 +37,7 @@ class Question(NamedTuple):
 
 def read_answers(text: str) -> list[str]:
     """The distinct labels, in order. Commas separate them only where nothing else does."""
-    listed = _BOLD.sub(r"\1", text).strip()
+    listed = _BOLD.sub(r"\1", after_thinking(text)).strip()
     bullets = 0
     if "\n" in listed:  # on a single line, "1. FC Köln" is a name
         listed, bullets = _BULLET.subn("", _HEADING.sub("", listed).strip())
@@ -47,9 +48,9 @@ def read_answers(text: str) -> list[str]:
 
 def write_answers(labels: Sequence[str]) -> str:
     """A list in the form that `read_answers` reads."""
-    joined = "; ".join(labels)
+    joined, last = "; ".join(labels), list(labels[-2:])
     # A closing semicolon keeps a lone label's comma, and the last label's full stop.
-    return joined if read_answers(joined) == list(dict.fromkeys(labels)) else f"{joined};"
+    return joined if read_answers("; ".join(last)) == last else f"{joined};"
 
 
 def set_scores(predicted: Iterable[str], gold: Iterable[str], k: int | None = None) -> SetScores:

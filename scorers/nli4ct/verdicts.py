@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from lm_eval_reasoning.scorers.nli4ct.labels import CONTRADICTION, ENTAILMENT
 from lm_eval_reasoning.scorers.nli4ct.wording import SUBJECT, stated_verdicts
+from lm_eval_reasoning.scorers.thinking import after_thinking
 
 _MARKUP = re.compile(r"""\\[a-z]+(?=\{)|[*_#`$\\{}\[\]"“”«»]|</?\w{1,12}>|(?<!\w)'|'(?!\w)""")
 _MARKER = re.compile(
@@ -41,7 +42,7 @@ _IMPLIES = re.compile(r"(?:this|it|the (?:\w+ ){1,3})\s?(?:does imply|implies) t
 
 def read_verdict(text: str) -> str | None:
     """`Entailment`, `Contradiction`, or None if the reply does not decide."""
-    reply = text.lower().rpartition("</think>")[2]
+    reply = after_thinking(text.lower())
     if "<think>" in reply:
         return None
     plain = re.sub(r"[^\S\n]+", " ", _MARKUP.sub(" ", reply.replace("’", "'")))

@@ -23,6 +23,7 @@ LABELS = st.lists(st.sampled_from(NAMES))
         ("1. Mars\n2) Ann Lee Jr.\n\n- Venus\n", ["Mars", "Ann Lee Jr.", "Venus"]),
         ("1. FC Köln; Mars", ["1. FC Köln", "Mars"]),
         (" ;\n", []),
+        ("<think>Pluto; no.</think>\nMars, Venus", ["Mars", "Venus"]),
         ("Acme Manuf.; Warner Bros.", ["Acme Manuf.", "Warner Bros."]),
         ("Mars, Venus, and Earth.", ["Mars", "Venus", "Earth"]),
         ("Mars; Trinidad and Tobago", ["Mars", "Trinidad and Tobago"]),
