@@ -92,6 +92,11 @@ class Statement(Row):
             raise ValueError("field 'causal_type': a statement with an intervention needs one")
         if self.type and (self.type == "Comparison") != bool(self.secondary_id):
             raise ValueError("field 'secondary_id': a Comparison needs one, and a Single has none")
+        if not (self.type or self.secondary_id) and "secondary trial" in self.statement.lower():
+            raise ValueError(
+                "field 'secondary_id': the statement speaks of a secondary trial. Name that "
+                "trial, or give the type Single"
+            )
         return self
 
 

@@ -232,6 +232,7 @@ def test_unlabelled_statements_get_answers_and_no_scores(tmp_path, evaluate):
     [
         ({"Label": "Neutral"}, "statement oral, field 'label'"),
         ({"Type": "Comparison"}, "a Comparison needs one"),
+        ({"Type": None, "Statement": "The secondary trial differs."}, "Name that trial"),
         ({"Primary_id": "GONE"}, "needs the section Intervention of GONE.json"),
         ({"Causal_type": ["Altering", "gone"]}, "gone is no control item"),
         ({"Causal_type": "Altering"}, "the kind and the control item's id"),
