@@ -94,6 +94,14 @@ def check_model_files(name: str, arguments: dict[str, Any]) -> None:
     is_local = checkpoint.startswith(("/", "./", "../")) and "base_url" not in arguments
     if is_local and not Path(checkpoint).exists():
         raise UserError(f"pretrained={checkpoint} does not exist. Check the path.")
+    folder = Path(checkpoint)
+    reads_config = name in ("classifier", "hf", "hf-fast") and checkpoint and folder.is_dir()
+    if reads_config and not (
+        arguments.keys() & {"gguf_file", "subfolder"} or any(folder.glob("*config.json"))
+    ):
+        inner = next(folder.glob("*/config.json"), None)
+        advice = f"Did you mean {inner.parent}?" if inner else "Name a checkpoint's folder."
+        raise UserError(f"pretrained={checkpoint} holds no config.json. {advice}")
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 from unittest.mock import patch
 
@@ -40,13 +39,6 @@ def _check(name: str, output_type: str, repeats: int) -> None:
             f"{name} draws {repeats} samples of each question, and in a debate the agents' "
             "replies take their place. Set majority_voting, or the task's `repeats`, to 1."
         )
-
-
-def name_run(tracker: Any, model_args: Mapping[str, Any]) -> None:
-    """With no `pretrained`, the harness would name the output folder at random."""
-    if tracker and model_args.get("panel"):
-        about = tracker.general_config_tracker
-        about.model_name = about.model_name_sanitized = Path(str(model_args["panel"])).stem
 
 
 class Debating(ExitStack):

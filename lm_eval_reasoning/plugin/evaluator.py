@@ -62,19 +62,26 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
             arguments["tasks"] = preflight.load_ours(specs, manager, model_args)
             built = [spec for spec in arguments["tasks"] if not isinstance(spec, str | dict)]
             ours = _our_tasks(manager.load(built)["tasks"])
-        if is_debate := model == "debate":
+        if model == "debate":
             from lm_eval_reasoning.plugin import debate
 
             debate.check_before_loading(ours, configs, named)
         if has_our_task:
             preflight.check_before_loading(ours, arguments)
         results = stock(**arguments)
-    if is_debate:
-        debate.name_run(arguments["evaluation_tracker"], model_args)
+    if isinstance(model, str) and is_our_model and arguments["evaluation_tracker"]:
+        _name_run(arguments["evaluation_tracker"].general_config_tracker, model, model_args)
     if results:
         results["config"] = redacted(results["config"])
         results["configs"] = redacted(results["configs"])
     return results
+
+
+def _name_run(about: Any, model: str, model_args: Arguments) -> None:
+    """With no checkpoint among the arguments, the harness names the output folder at random."""
+    if not about._get_model_name(model_args):
+        name = Path(str(model_args.get("panel", model))).stem
+        about.model_name = about.model_name_sanitized = name
 
 
 def _parsed(flag: str | Arguments | None) -> Arguments:

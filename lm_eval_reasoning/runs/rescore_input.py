@@ -14,7 +14,7 @@ DEFAULT_FOLDER = "rescored"
 # The harness puts one time in the names of a run's results and of its sample logs.
 _TIME = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
 _RESULTS_NAME = re.compile(rf".*_({_TIME})\.json")
-_SAMPLES_NAME = re.compile(rf"samples_(.+)_({_TIME})\.jsonl")
+SAMPLES_NAME = re.compile(rf"samples_(.+)_({_TIME})\.jsonl")
 
 
 class Line(NamedTuple):
@@ -55,7 +55,7 @@ def find_results(path: Path) -> tuple[Path, str | None]:
             and DEFAULT_FOLDER not in file.relative_to(path).parts
         ]
         return _only(found, f"{path} holds"), None
-    if log := _SAMPLES_NAME.fullmatch(path.name):
+    if log := SAMPLES_NAME.fullmatch(path.name):
         return _only(sorted(path.parent.glob(f"*_{log[2]}.json")), f"Beside {path} is"), log[1]
     return path, None
 

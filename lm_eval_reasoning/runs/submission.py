@@ -1,7 +1,6 @@
 """A leaderboard submission, from a run's sample log."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -11,11 +10,10 @@ from typing import Any, NamedTuple
 from lm_eval_reasoning.contracts.record import Record
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import atomic_path
-from lm_eval_reasoning.runs.rescore_input import DEFAULT_FOLDER
+from lm_eval_reasoning.runs.rescore_input import DEFAULT_FOLDER, SAMPLES_NAME
 from lm_eval_reasoning.runs.submission_scores import listed
 from lm_eval_reasoning.scorers.nli4ct import LABELS
 
-_LOG_NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
 # A user's task may have any name, so a family is known by a field of its documents.
 _ROMQA_FIELD, _NLI4CT_FIELD = "cluster_size", "control_id"
 
@@ -59,7 +57,7 @@ def _find_logs(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
         files = [path]
     found: dict[str, list[Path]] = {}
     for file in files:
-        task = named[1] if (named := _LOG_NAME.fullmatch(file.name)) else file.stem
+        task = named[1] if (named := SAMPLES_NAME.fullmatch(file.name)) else file.stem
         if (task in tasks or not tasks) and _has_leaderboard(file):
             found.setdefault(task, []).append(file)
     if not found or set(tasks) - found.keys():

@@ -45,6 +45,20 @@ def test_a_mistake_gets_one_message(capsys, flags, message):
     assert message in capsys.readouterr().err
 
 
+def test_a_folder_above_a_checkpoint_is_named(tmp_path, capsys):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/config.json").touch()
+    assert main(["run", "--tasks=nli4ct_dev", f"--model_args=pretrained={tmp_path}"]) == 2
+    assert f"Did you mean {tmp_path}/model?" in capsys.readouterr().err
+
+
+def test_a_model_with_no_checkpoint_names_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
+    flags = f"run --model tfidf --tasks nli4ct_dev --metadata data=sample --output_path {tmp_path}"
+    main(flags.split())
+    assert [path.parent.name for path in tmp_path.glob("*/results_*.json")] == ["tfidf"]
+
+
 def test_data_lists_rows_and_files(shared_data, capsys):
     main(["data", "dynamicqa", "entailmentbank_qa"])
     printed = capsys.readouterr().out
