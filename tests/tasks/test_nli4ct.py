@@ -81,7 +81,7 @@ def test_tfidf_is_the_organisers_baseline(shared, shared_data, evaluate):
         *((r["doc"]["label"] == E, r["filtered_resps"] == [E]) for r in rows.values()), strict=True
     )
     resampled = bootstrap(
-        (gold, given), f1_score, paired=True, n_resamples=400, method="basic", rng=0
+        (gold, given), f1_score, paired=True, n_resamples=400, method="basic", random_state=0
     )
     assert row["f1_stderr"] == pytest.approx(resampled.standard_error, rel=0.15)
 
