@@ -1,11 +1,16 @@
 """`lm-eval-reasoning blame`."""
 
 import argparse
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lm_eval_reasoning.cli.arguments import comma_separated, json_object
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import taking_turns
 
 # The systems that read the best k facts once. The k of knnlm counts tokens, and dsp searches again.
 _MODELS = ("rag", "fid", "atlas", "realm")
@@ -14,10 +19,15 @@ _MODELS = ("rag", "fid", "atlas", "realm")
 def main(arguments: list[str]) -> None:
     given = _parser().parse_args(arguments)
     folder = given.output_path.expanduser()
-    if given.report_only or _run(given, folder):
-        from lm_eval_reasoning.runs.blame_report import report
+    run = None if given.report_only else _planned(given, folder)
+    # Two runs would otherwise mix their logs. Under accelerate, only the first process writes.
+    writes = os.environ.get("RANK", "0") == "0" and (run or folder.is_dir())
+    turn = taking_turns(folder / ".blame.lock", f"Another blame is running in {folder}")
+    with turn if writes else nullcontext():
+        if not run or run():
+            from lm_eval_reasoning.runs.blame_report import report
 
-        print(report(folder, given.metric))
+            print(report(folder, given.metric))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -49,7 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(given: argparse.Namespace, folder: Path) -> bool:
+def _planned(given: argparse.Namespace, folder: Path) -> Callable[[], bool]:
+    """Checks everything, and returns the run."""
     ks = [word.strip() for word in comma_separated(given.k)]
     if not ks or not all(k.isdecimal() and int(k) > 0 for k in ks):
         raise UserError("--k takes whole numbers from 1, such as --k 1,3,5,10,25.")
@@ -82,7 +93,8 @@ def _run(given: argparse.Namespace, folder: Path) -> bool:
 
     planned = blame.plan(load_task, [int(k) for k in ks], given.gold, given.limit)
     blame.check_metric(planned, given.metric)
-    return blame.run(
+    return partial(
+        blame.run,
         planned,
         load_model,
         folder,

@@ -1,7 +1,8 @@
 """Calling an OpenAI-compatible server. A failed call ends the run, and is never scored."""
 
+import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
@@ -52,21 +53,26 @@ class Server:
     ) -> Iterator[list[tuple[Item, Result]]]:
         """Several calls at once. After one fails, those in flight still finish."""
         waiting, workers = iter(items), max(1, self._lm._concurrent)
-        running: dict[Future[Result], Item] = {}
-        failure: BaseException | None = None
-        with ThreadPoolExecutor(workers) as pool:
-            while True:
-                for item in islice(waiting, 0 if failure else workers - len(running)):
-                    running[pool.submit(call, item)] = item
-                if not running:
-                    break
-                finished = []
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    item = running.pop(future)
-                    if future.exception() is None:
-                        finished.append((item, future.result()))
-                    failure = failure or future.exception()
-                yield finished
+        ended: queue.SimpleQueue[tuple[Item, Any, BaseException | None]] = queue.SimpleQueue()
+
+        def work(item: Item) -> None:
+            try:
+                ended.put((item, call(item), None))
+            except BaseException as error:
+                ended.put((item, None, error))
+
+        running, failure = 0, None
+        while True:
+            for item in islice(waiting, 0 if failure else workers - running):
+                # After Ctrl-C, an executor would wait for every retry of a silent server.
+                threading.Thread(target=work, args=(item,), daemon=True).start()
+                running += 1
+            if not running:
+                break
+            outcomes = [ended.get() for _ in range(max(1, ended.qsize()))]
+            running -= len(outcomes)
+            failure = failure or next((error for *_, error in outcomes if error), None)
+            yield [(item, result) for item, result, error in outcomes if not error]
         if failure:
             raise failure
 

@@ -10,10 +10,14 @@ from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
 from lm_eval_reasoning.plugin.launch import ensure_registered, task_manager, using_task_manager
+from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted
+from lm_eval_reasoning.plugin.tracker import make_strict
+from lm_eval_reasoning.runs.keys import hidden, hidden_in_logs, keys_in, keys_in_environment
 
 STORE_NAME = "generations.sqlite"
 _DTYPES = r"auto|half|double|b?float\d*\w*"
@@ -42,8 +46,38 @@ def run_harness(flags: Namespace) -> None:
         using_task_manager(manager),
         run_with(store=store),
         naming_unknown_arguments(config.model, config.model_args),
+        _naming_failed_calls([*keys_in(config.model_args, redacted), *keys_in_environment()]),
+        patch("lm_eval.simple_evaluate", _evaluate),
     ):
         flags.func(flags)
+
+
+def _evaluate(**settings: Any) -> Any:
+    """Under `lm_eval`, a run with nothing of ours saves its keys and survives a failed write."""
+    from lm_eval import evaluator
+
+    mask_in_place(settings["model_args"])
+    make_strict(settings["evaluation_tracker"])
+    results = evaluator.simple_evaluate(**settings)
+    return results and without_keys(results)
+
+
+def without_keys(results: dict[str, Any]) -> dict[str, Any]:
+    return results | {key: redacted(results[key]) for key in ("config", "configs")}
+
+
+@contextmanager
+def _naming_failed_calls(keys: list[str]) -> Iterator[None]:
+    """On upstream tasks the harness calls a server itself, and its errors quote the address."""
+    try:
+        with hidden_in_logs(keys):
+            yield
+    except Exception as error:
+        library = type(error).__module__.partition(".")[0]
+        if library not in ("requests", "aiohttp") and not isinstance(error, TimeoutError):
+            raise
+        cause = hidden(f"{type(error).__name__}: {error}", keys)
+        raise UserError(f"A call to a server failed. {cause}") from None
 
 
 @contextmanager
@@ -78,7 +112,9 @@ def check_model_names(name: str, arguments: dict[str, Any]) -> None:
     from lm_eval.api.registry import get_model, model_registry
 
     if name not in model_registry:
-        raise UserError(f"There is no model '{name}'.{did_you_mean(name, model_registry.keys())}")
+        is_checkpoint = "/" in name and f" Give a checkpoint in model_args, as pretrained={name}."
+        hint = is_checkpoint or did_you_mean(name, model_registry.keys())
+        raise UserError(f"There is no model '{name}'.{hint}")
     if (dtype := arguments.get("dtype")) and not re.fullmatch(_DTYPES, str(dtype)):
         raise UserError(f"dtype={dtype} is no type. Use float32, bfloat16, float16 or auto.")
     needed = inspect.signature(get_model(name)).parameters.get("pretrained")

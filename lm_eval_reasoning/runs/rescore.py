@@ -4,7 +4,7 @@ import json
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -22,7 +22,7 @@ from lm_eval_reasoning.contracts.record import Record, Verdict
 from lm_eval_reasoning.engines.store import Store
 from lm_eval_reasoning.engines.types import digest
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import atomic_path
+from lm_eval_reasoning.files import atomic_path, taking_turns
 from lm_eval_reasoning.runs.rescore_fork import fork_run
 from lm_eval_reasoning.runs.rescore_input import (
     DEFAULT_FOLDER,
@@ -79,9 +79,11 @@ def rescore(asked: Rescoring, index: Index, redacted: Callable[[Any], Any]) -> R
     folder = asked.output_path or path.parent / DEFAULT_FOLDER
     time = datetime.now().isoformat(timespec="microseconds").replace(":", "-")
     target = folder / f"results_{time}.json"
-    verdicts = Store(folder / f".{digest(path.name, asked.metadata)[:16]}.rescoring.sqlite")
+    store = folder / f".{digest(path.name, asked.metadata)[:16]}.rescoring.sqlite"
+    # A run that ends deletes the store, so two must not share it.
+    turn = taking_turns(folder / ".rescore.lock", f"Another rescore is running in {folder}")
     # The stack puts every file in place at the end, and the results last.
-    with ExitStack() as stack:
+    with turn, _until_success(store) as verdicts, ExitStack() as stack:
         scratch = stack.enter_context(atomic_path(target))
         workers = stack.enter_context(closing(Workers(recipes, asked.workers or _cores())))
         records = {}
@@ -97,8 +99,13 @@ def rescore(asked: Rescoring, index: Index, redacted: Callable[[Any], Any]) -> R
         if asked.limit:
             results["config"] = results.get("config", {}) | {"limit": asked.limit}
         scratch.write_text(json.dumps(results, indent=2), encoding="utf-8")
-    verdicts.path.unlink(missing_ok=True)
     return Rescored(target, results)
+
+
+@contextmanager
+def _until_success(path: Path) -> Iterator[Store]:
+    yield Store(path)
+    path.unlink(missing_ok=True)
 
 
 def _chosen(run: SavedRun, patterns: Sequence[str]) -> list[SavedTask]:

@@ -1,10 +1,6 @@
 """Scoring the lines of a sample log a batch at a time, here or on every core."""
 
 import json
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -14,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lm_eval_reasoning.contracts.record import Exchange, Record, Verdict
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.runs.processes import join_pool
 from lm_eval_reasoning.runs.rescore_input import Line
 from lm_eval_reasoning.runs.rescore_tasks import Recipe, Task
 from lm_eval_reasoning.tasks.voting import VotingTask
@@ -98,15 +95,7 @@ _tasks: dict[str, Task] = {}
 
 def _start(recipes: Mapping[str, Recipe]) -> None:
     _recipes.update(recipes)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
-
-
-def _leave_with_parent() -> None:
-    """The workers of a killed process would wait for work for ever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    join_pool()
 
 
 def _score_in_worker(name: str, batch: Batch) -> Scored:

@@ -14,6 +14,7 @@ from lm_eval.models.openai_completions import (
 )
 
 from lm_eval_reasoning.engines.adapters import engine_for
+from lm_eval_reasoning.engines.server import Server
 from lm_eval_reasoning.engines.types import Detail, Settings
 from lm_eval_reasoning.errors import UserError
 
@@ -164,6 +165,17 @@ def test_a_failed_call_ends_the_run_and_keeps_the_rest(server, tmp_path):
     server.status = lambda payload: 200
     (samples,) = engine(server, tmp_path / "store").sample_each(["Q"], SETTINGS, 6)
     assert (len(server.calls), len({sample.text for sample in samples})) == (2, 6)
+
+
+def test_ctrl_c_waits_for_no_silent_server(server):
+    released, ended = threading.Event(), []
+    calls = Server(LocalCompletionsAPI(server.url, None, model="m", num_concurrent=2))
+    replies = calls.as_they_finish(lambda n: n and ended.append(released.wait(60)), [0, 1])
+    assert next(replies) == [(0, 0)]
+    with pytest.raises(KeyboardInterrupt):
+        replies.throw(KeyboardInterrupt)
+    assert not ended
+    released.set()
 
 
 def test_what_an_api_cannot_supply_is_refused(server):

@@ -1,7 +1,9 @@
 import json
 import os
 import random
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -108,7 +110,7 @@ def test_predict_only_then_rescore_equals_scoring_in_the_run(run, rescore, tasks
     for task in read(scored)["configs"]:
         assert log(new, task) == log(scored, task)
     assert {path: path.read_bytes() for path in before} == before
-    assert len(list(new.parent.iterdir())) == len(before)
+    assert len({*new.parent.iterdir()} - {new.with_name(".rescore.lock")}) == len(before)
     assert read(rescore(new))["results"] == read(new)["results"]
 
 
@@ -140,11 +142,27 @@ def test_an_interrupted_run_resumes(run, rescore, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Math, "score_batch", interrupted_once)
     assert main(["rescore", str(saved), "--workers", "1"]) == 130
-    assert [path.suffix for path in (saved.parent / "rescored").iterdir()] == [".sqlite"]
+    assert {path.suffix for path in (saved.parent / "rescored").iterdir()} <= {".sqlite", ".lock"}
     new = rescore(saved, "--workers", 1)
     assert scored[96:] == list(range(64, 100))
     assert log(new, "llemma_math_500") == log(saved, "llemma_math_500")
     assert read(new)["results"] == read(saved)["results"]
+
+
+def test_a_second_run_in_the_folder_waits_for_the_first(run, monkeypatch, capsys):
+    command, stock = ["rescore", str(run("llemma_math_500")), "--workers", "1"], Math.score_batch
+    second = []
+
+    def with_a_rival(task, records):
+        if not second:
+            second.append(pool.submit(main, command))
+            while not (second[0].done() or "Waiting" in capsys.readouterr().err):
+                time.sleep(0.02)
+        return stock(task, records)
+
+    monkeypatch.setattr(Math, "score_batch", with_a_rival)
+    with ThreadPoolExecutor(1) as pool:
+        assert (main(command), second[0].result()) == (0, 0)
 
 
 def test_a_failure_on_one_document_is_counted(run, rescore, monkeypatch):

@@ -13,7 +13,6 @@ from unittest.mock import patch
 import datasets
 import lm_eval.models  # noqa: F401  (fills the registry)
 import numpy as np
-from filelock import FileLock
 from lm_eval import evaluator
 from lm_eval.api.registry import get_model
 from lm_eval.config.evaluate_config import DEFAULT_SEED
@@ -23,9 +22,9 @@ from lm_eval.utils import set_torch_seed, setup_logging
 
 from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import taking_turns
 from lm_eval_reasoning.plugin.cells import checks, shards, units
-from lm_eval_reasoning.plugin.command import naming_unknown_arguments
-from lm_eval_reasoning.plugin.secrets import redacted
+from lm_eval_reasoning.plugin.command import naming_unknown_arguments, without_keys
 from lm_eval_reasoning.plugin.tracker import make_strict
 from lm_eval_reasoning.retrieval.depth import Depth
 from lm_eval_reasoning.runs.grid.folders import publishing
@@ -52,7 +51,8 @@ class HarnessSession:
 
     def train(self, training: Training) -> None:
         # Two entries may evaluate one training in different ways.
-        with FileLock(self._output / PRIVATE / f"{Path(training.folder).name}.lock"):
+        lock = self._output / PRIVATE / f"{Path(training.folder).name}.lock"
+        with taking_turns(lock, f"Another job is training {training.folder}"):
             self._train(training.recipe, training.changes, self._output / training.folder)
 
     def evaluate(self, cell: Cell) -> None:
@@ -95,7 +95,7 @@ class HarnessSession:
             patch.object(
                 kind, "create_from_arg_obj", partial(self._loaded, cell, kind.create_from_arg_obj)
             ),
-            patch.object(evaluator, "add_env_info", lambda found: found.update(_environment())),
+            patch.object(evaluator, "add_env_info", lambda found: found.update(environment())),
             patch.object(evaluator, "get_git_commit_hash", _commit),
             run_with(store=self._output / cell.store),
         ):
@@ -132,7 +132,7 @@ class HarnessSession:
 
     def _save(self, cell: Cell, results: dict[str, Any], tracker: Any) -> None:
         samples = results.pop("samples")
-        results |= {key: redacted(results[key]) for key in ("config", "configs")}
+        results = without_keys(results)
         make_strict(tracker)
         with publishing(self._output, cell.folder) as scratch:
             tracker.output_path = str(scratch / "results.json")
@@ -170,7 +170,7 @@ def _load_tasks(cell: Cell) -> dict[str, Any]:
 
 
 @cache
-def _environment() -> dict[str, Any]:
+def environment() -> dict[str, Any]:
     """Describing the machine takes seconds."""
     described: dict[str, Any] = {}
     add_env_info(described)

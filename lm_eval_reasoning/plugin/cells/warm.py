@@ -1,13 +1,19 @@
 """Imported once, by the process that a grid's workers are forked from."""
 
 import gc
+from importlib import import_module
 
 from lm_eval_reasoning.plugin.launch import ensure_registered
 
-ensure_registered()
+# The collector would go through all that is imported: often now, and in each worker, copying it.
+gc.disable()
+try:
+    ensure_registered()
+    for module in ("lm_eval_reasoning.models.hf_fast", "transformers.modeling_layers"):
+        import_module(module)
+    from lm_eval_reasoning.plugin.cells.session import environment
 
-import lm_eval_reasoning.models.hf_fast  # noqa: E402
-import lm_eval_reasoning.plugin.cells.session  # noqa: E402, F401
-
-# The collector would otherwise go through all that is imported, and so copy it, in each worker.
-gc.freeze()
+    environment()
+finally:
+    gc.freeze()
+    gc.enable()

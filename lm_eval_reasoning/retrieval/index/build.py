@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from lm_eval_reasoning.data.corpus import Corpus
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import NO_ROOM, flushed_size
 from lm_eval_reasoning.retrieval.index.manifest import (
     MANIFEST,
     WORK_FOLDER,
     Kind,
     Manifest,
-    flushed_size,
     read_manifest,
 )
 from lm_eval_reasoning.retrieval.index.passages import OFFSETS, TEXTS, read_texts, scan_corpus
@@ -48,7 +48,14 @@ def build_index(
             manifest.write(folder / MANIFEST)
     except Timeout:
         raise UserError(f"Another process is building {folder}. Wait for it, or stop it.") from None
-    shutil.rmtree(work)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise UserError(
+            f"Cannot write in {folder}: {error.strerror}. Free some space, and the same command "
+            "goes on where it stopped."
+        ) from None
+    shutil.rmtree(work, ignore_errors=True)
     return manifest
 
 

@@ -1,7 +1,6 @@
 """What an index says about itself. The manifest is written last, so it marks a finished index."""
 
 import json
-import os
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -61,7 +60,6 @@ class Manifest(BaseModel):
     def write(self, path: Path) -> None:
         with atomic_path(path) as scratch:
             scratch.write_text(self.model_dump_json() + "\n", encoding="utf-8")
-            flushed_size(scratch)
 
     def check_files(self, folder: Path) -> None:
         for name, size in self.files.items():
@@ -85,10 +83,3 @@ def read_manifest(folder: Path) -> Manifest:
     manifest = Manifest.read(folder / MANIFEST)
     manifest.check_files(folder)
     return manifest
-
-
-def flushed_size(path: Path) -> int:
-    """Nothing may vouch for a file before the file has reached the disk."""
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-    return path.stat().st_size

@@ -26,11 +26,12 @@ Offsets = NDArray[np.int64]
 
 def scan_corpus(corpus: "Corpus", copy_to: Path | None = None) -> CorpusFacts:
     """Read the whole corpus once, and save its passages if a folder is named."""
-    chunks = _encoded(tqdm(corpus, desc="Reading", unit=" passages", unit_scale=True))
     hasher, count = xxhash.xxh3_128(), 0
-    for data, ends in _saved(chunks, copy_to) if copy_to else chunks:
-        hasher.update(data + ends.tobytes())
-        count += len(ends) // 2
+    with tqdm(corpus, desc="Reading", unit=" passages", unit_scale=True) as entries:
+        chunks = _encoded(entries)
+        for data, ends in _saved(chunks, copy_to) if copy_to else chunks:
+            hasher.update(data + ends.tobytes())
+            count += len(ends) // 2
     return CorpusFacts(
         source=corpus.name,
         passages=count,

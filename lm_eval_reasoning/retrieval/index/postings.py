@@ -12,8 +12,8 @@ import xxhash
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.retrieval.bm25 import tokenize
-from lm_eval_reasoning.retrieval.index.manifest import flushed_size
 from lm_eval_reasoning.retrieval.index.passages import read_texts
 
 POSTING_FILES = (
@@ -50,18 +50,16 @@ def _write_shard(texts: list[str], start: int, path: Path) -> None:
     owners = np.repeat(np.arange(len(texts)), lengths)
     pairs, repeats = np.unique(places * len(texts) + owners, return_counts=True)
     owners = pairs % len(texts)
-    scratch = path.with_name("partial.npz")
-    np.savez(
-        scratch,
-        words=words,
-        frequencies=np.bincount(pairs // len(texts), minlength=len(words)),
-        total_length=lengths.sum(),
-        passages=(start + owners).astype(np.uint32),
-        repeats=repeats.astype(np.uint32),
-        lengths=lengths[owners].astype(np.uint32),
-    )
-    flushed_size(scratch)
-    scratch.replace(path)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.savez(
+            file,
+            words=words,
+            frequencies=np.bincount(pairs // len(texts), minlength=len(words)),
+            total_length=lengths.sum(),
+            passages=(start + owners).astype(np.uint32),
+            repeats=repeats.astype(np.uint32),
+            lengths=lengths[owners].astype(np.uint32),
+        )
 
 
 def _vocabulary(shards: list[Path]) -> tuple[NDArray[np.uint64], NDArray[np.int64], int]:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import MissingExtraError, UserError
-from lm_eval_reasoning.retrieval.index.manifest import Kind, Similarity, flushed_size
+from lm_eval_reasoning.files import flushed_size
+from lm_eval_reasoning.retrieval.index.manifest import Kind, Similarity
 
 FAISS_FILE = "vectors.faiss"
 # FAISS wants 39 training vectors for each centroid, and each byte of a code has 256 centroids.

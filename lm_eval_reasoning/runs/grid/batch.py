@@ -5,15 +5,13 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import atomic_path
+from lm_eval_reasoning.files import atomic_path, taking_turns
 from lm_eval_reasoning.runs.grid.folders import publishing, remove_abandoned, results_file
 from lm_eval_reasoning.runs.grid.local import LocalCrew
 from lm_eval_reasoning.runs.grid.manifest import Manifest, read_manifest, write_manifest
@@ -34,7 +32,7 @@ def check_grid(grid: Grid, flags: Layer, harness: Harness, output: Path) -> Plan
 
 
 def run_grid(grid: Grid, flags: Layer, harness: Harness, output: Path, execute: Executor) -> Plan:
-    with _locked(output):
+    with taking_turns(output / PRIVATE / "lock", f"Another batch is running in {output}"):
         read_manifest(output)  # refuses the folder of a later release
         remove_abandoned(output)
         memory = _recall(output)
@@ -68,7 +66,8 @@ def _prepare(
             return reply.value
 
         plan = planner.plan(grid.include_path, lambda new: ask("resolve", new, grid.include_path))
-        finished = {file.parent.name: file.parent for file in output.glob("*/*/results_*.json")}
+        folders = (file.parent for file in output.glob("*/*/results_*.json"))
+        finished = {folder.name: folder for folder in folders if results_file(folder)}
         copies = {}
         for folder, listed in plan.listed.items():
             if original := finished.get(Path(folder).name):
@@ -88,22 +87,6 @@ def _recall(output: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         memory = {}
     return memory if memory.get("format") == _MEMORY_FORMAT else {"format": _MEMORY_FORMAT}
-
-
-@contextmanager
-def _locked(output: Path) -> Iterator[None]:
-    """The system lifts the lock when its holder dies."""
-    (output / PRIVATE).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(output / PRIVATE / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        print(f"Another batch is running in {output}. Waiting for it to end.", file=sys.stderr)
-        lock.acquire(poll_interval=0.5)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 class _Progress:

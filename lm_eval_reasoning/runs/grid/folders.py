@@ -21,7 +21,15 @@ def slug(name: str) -> str:
 
 
 def results_file(folder: Path) -> Path | None:
-    return max(folder.glob("results_*.json"), default=None)
+    """None also if it is cut off, as by a copy that did not finish."""
+    return max(filter(_is_whole, folder.glob("results_*.json")), default=None)
+
+
+def _is_whole(path: Path) -> bool:
+    """The harness indents its JSON, so only the last brace begins a line."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 16))
+        return file.read().rstrip().endswith(b"\n}")
 
 
 @contextmanager
@@ -32,7 +40,7 @@ def publishing(output: Path, folder: str) -> Iterator[Path]:
     try:
         yield scratch
         if not results_file(target):
-            shutil.rmtree(target, ignore_errors=True)  # one whose results file was deleted
+            shutil.rmtree(target, ignore_errors=True)  # one whose results file was deleted or cut
             target.parent.mkdir(parents=True, exist_ok=True)
             scratch.rename(target)
     finally:

@@ -38,7 +38,8 @@ def _named_values(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     yield name, node
     if isinstance(node, dict):
         for key, child in node.items():
-            yield from _named_values(child, str(key))
+            # These may stand under the names of their splits.
+            yield from _named_values(child, name if name == "data_files" else str(key))
     elif isinstance(node, list | tuple):
         for child in node:
             yield from _named_values(child, name)

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -14,6 +13,7 @@ from typing import Any
 from lm_eval_reasoning.runs.grid.schedule import run_job
 from lm_eval_reasoning.runs.grid.work import Context, Job, Report
 from lm_eval_reasoning.runs.grid.worker import Reply, Worker
+from lm_eval_reasoning.runs.processes import when_parent_ends
 
 _SECONDS_TO_EXIT = 10
 
@@ -103,14 +103,8 @@ def _serve(
     os.environ.update(environment)
     for stream in (1, 2):  # standard output is for the table
         os.dup2(stderr.fileno(), stream)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    when_parent_ends(lambda: os.killpg(0, signal.SIGKILL))
     worker = Worker(context)
     with suppress(EOFError, BrokenPipeError):
         while True:
             pipe.send(worker.call(*pipe.recv()))
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.killpg(0, signal.SIGKILL)

@@ -18,9 +18,9 @@ from lm_eval_reasoning.errors import MissingExtraError, UserError
 from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.runs.grid.folders import results_file, slug
 from lm_eval_reasoning.runs.grid.inputs import digest
-from lm_eval_reasoning.runs.grid.keys import sealed, unsealed
 from lm_eval_reasoning.runs.grid.local import run_here
 from lm_eval_reasoning.runs.grid.work import Cell, Context, Job, Report
+from lm_eval_reasoning.runs.keys import sealed, unsealed
 
 try:
     import submitit

@@ -10,11 +10,11 @@ from typing import Any
 from lm_eval_reasoning import __version__
 from lm_eval_reasoning.runs.grid.folders import slug
 from lm_eval_reasoning.runs.grid.inputs import Fingerprints, digest, paths_in, stamp
-from lm_eval_reasoning.runs.grid.keys import hidden, keys_in, without_keys
 from lm_eval_reasoning.runs.grid.manifest import ManifestCell
 from lm_eval_reasoning.runs.grid.spec import Settings
 from lm_eval_reasoning.runs.grid.variants import Variant, check_size
 from lm_eval_reasoning.runs.grid.work import Cell, Harness, Job, Selection, Training, Unit
+from lm_eval_reasoning.runs.keys import hidden, keys_in, without_keys
 
 # These decide how a cell runs, and not what it finds.
 _INCIDENTAL = {"batch_size", "max_batch_size", "device", "confirm_run_unsafe_code"}

@@ -21,11 +21,15 @@ from pydantic import (
 )
 
 from lm_eval_reasoning.data.rows import describe, field_name
-from lm_eval_reasoning.data.settings import Section, read_settings
-from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.data.settings import Section, find_settings, read_settings
+from lm_eval_reasoning.errors import UserError
 
 CONFIGS = (Path(__file__).parents[2] / "configs").resolve()
-_NUMBER = re.compile(r"(0|[1-9][0-9]*)(\.[0-9]+)?")
+_NUMBER = re.compile(r"(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_TRUTHS = {"true": True, "false": False}
+# Without braces only where it is a whole value or a path's start, since texts hold dollar signs.
+_VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]+)\}|^\$([A-Z_][A-Z0-9_]+)(?=/|$)")
+_SINGLE_VALUES = ("model", "limit", "num_fewshot", "apply_chat_template", "system_instruction")
 _HINTS = {
     "log_samples": "Remove it: samples are always logged.",
     "output_path": "Give it on the command line, as --output_path.",
@@ -65,7 +69,7 @@ def _expanded(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        value = re.sub(r"\$\{([A-Z_][A-Z0-9_]+)\}", lambda found: os.environ[found[1]], value)
+        value = _VARIABLE.sub(lambda found: os.environ[found[1] or found[2]], value)
     except KeyError as error:
         raise ValueError(f"the environment variable {error} is not set") from None
     return str(Path(value).expanduser()) if value.startswith("~/") else value
@@ -121,6 +125,9 @@ class GridSection(Section):
         names = {key: field_name(str(key)) for key in section}
         for name in _HINTS.keys() & {*names.values()} - cls.model_fields.keys():
             raise ValueError(f"'{name}' is no setting here. {_HINTS[name]}")
+        for key, name in names.items():
+            if name in _SINGLE_VALUES and isinstance(section[key], list):
+                raise ValueError(f"{name} takes one value. For several: sweep: {{{name}: [...]}}")
         # A limit or a number of shots that an entry leaves empty lifts the one at the top.
         unset = cls.model_fields.keys() - {"limit", "num_fewshot"}
         return {k: v for k, v in section.items() if v is not None or names[k] not in unset}
@@ -144,6 +151,13 @@ class Settings(GridSection):
     device: str = "cuda:0"
     trust_remote_code: bool = False
     confirm_run_unsafe_code: bool = False
+
+    @field_validator("model_args", "gen_kwargs")
+    @classmethod
+    def _truths(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """In quotes, "False" would count as true."""
+        texts = {k: v.lower() for k, v in kwargs.items() if isinstance(v, str) and k != "until"}
+        return kwargs | {k: _TRUTHS[v] for k, v in texts.items() if v in _TRUTHS}
 
     @field_validator("gen_kwargs")
     @classmethod
@@ -230,13 +244,7 @@ class Grid(Shared):
     @classmethod
     def read(cls, name: str) -> Self:
         """A file, or the name of a ready grid."""
-        path = Path(name).expanduser()
-        ready = {file.stem: file for file in (CONFIGS / "grids").glob("*.yaml")}
-        if not path.is_file() and not (path := ready.get(name, path)).is_file():
-            raise UserError(
-                f"There is no grid file {name}.{did_you_mean(name, ready)} "
-                f"The ready grids are: {', '.join(sorted(ready))}."
-            )
+        path = find_settings(name, (CONFIGS / "grids").glob("*.yaml"), "grid")
         try:
             return cls.model_validate(read_settings(path))
         except ValidationError as error:

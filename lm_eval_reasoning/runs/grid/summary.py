@@ -1,6 +1,5 @@
 """What `batch` prints: the plan, and a first look at the scores."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +7,8 @@ from pathlib import Path
 from lm_eval_reasoning.runs.grid.folders import results_file
 from lm_eval_reasoning.runs.grid.manifest import ManifestCell
 from lm_eval_reasoning.runs.grid.plan import Plan
+from lm_eval_reasoning.runs.report.comparable import warnings_about
+from lm_eval_reasoning.runs.report.results import Run, prominence, read_runs
 
 _MOST_SCORES = 40
 _PLANNED = {"done": "done", "pending": "to run", "failed": "cannot run"}
@@ -30,8 +31,8 @@ def plan_lines(plan: Plan) -> Iterator[str]:
 def score_lines(plan: Plan, output: Path) -> Iterator[str]:
     cells = list(plan.listed.values())
     if len(cells) <= _MOST_SCORES:
-        rows = [[*_names(cell), *_first_score(cell, output)] for cell in cells]
-        yield from _table(["Model", "Seed", "Task", "First metric", "Value"], rows)
+        rows = [_score_row(cell, output) for cell in cells]
+        yield from _table(["Model", "Seed", "Task", "Metric", "Value"], rows)
     yield from _failures(plan)
     yield f"\n{sum(cell.status == 'done' for cell in cells)} of {len(cells)} cells are done."
 
@@ -40,14 +41,20 @@ def _names(cell: ManifestCell) -> list[str]:
     return [cell.name, "" if cell.seed is None else str(cell.seed), cell.task]
 
 
-def _first_score(cell: ManifestCell, output: Path) -> list[str]:
-    if not (path := results_file(output / cell.folder)):
-        return ["", cell.status]
-    row = json.loads(path.read_bytes())["results"].get(cell.task, {})
-    for key, value in row.items():
-        if "," in key and isinstance(value, int | float) and not key.startswith("bypass,"):
-            return [key.removesuffix(",none"), f"{value:.4f}"]
-    return ["", cell.status]
+def _score_row(cell: ManifestCell, output: Path) -> list[str]:
+    """With the metric that the report ranks by."""
+    path = results_file(output / cell.folder)
+    runs = {run.task: run for run in read_runs(path)} if path else {}
+    if not ((run := runs.get(cell.task)) and run.scores):
+        return [*_names(cell), "", cell.status]
+    metric = max(run.scores, key=lambda m: prominence(run, m, run.higher_is_better(m.name)))
+    name, seed, _ = _names(cell)
+    return [name, seed, _marked_task(run), str(metric), f"{run.scores[metric].value:.4f}"]
+
+
+def _marked_task(run: Run) -> str:
+    marks = warnings_about(run)
+    return f"{run.task} ({', '.join(marks)})" if marks else run.task
 
 
 def _failures(plan: Plan) -> Iterator[str]:

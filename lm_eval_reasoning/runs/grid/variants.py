@@ -19,6 +19,9 @@ MAX_CELLS = 100_000
 _MAPPINGS = ("model_args", "metadata", "gen_kwargs", "train")
 # The harness hands these to every model, and fails if its arguments hold them too.
 _FLAGS = ("batch_size", "max_batch_size", "device")
+# A recipe supplies these, so those at the top of the file do not apply to a trained model.
+_OF_THE_MODEL = ("model", "model_args")
+_DATA = ("data", "data_file")
 
 Layer = dict[str, Any]
 Merge = Callable[[Layer, Layer], Layer]
@@ -38,17 +41,17 @@ class Variant:
 
     @property
     def name(self) -> str:
-        values = (
-            f"{axis}={value if isinstance(value, str) else json.dumps(value)}"
-            for axis, value in self.axes.items()
-        )
+        values = (f"{axis}={_as_text(value)}" for axis, value in self.axes.items())
         return " ".join([self.model, *values])
 
     def settings(self, merge_metadata: Merge, trained: Layer | None = None) -> Settings:
-        """`trained` says how to evaluate a training's result. It outranks the top of the file."""
+        """`trained` says how to evaluate a training's result. It outranks the top of the file,
+        except in the choice of data, where it names the rows that chose the checkpoint."""
         top, *rest = self.layers
+        options = dict(trained["metadata"]) if trained else {}
+        data = {"metadata": {name: options.pop(name) for name in _DATA if name in options}}
         merged: Layer = {}
-        for layer in (top, trained or {}, *rest):
+        for layer in (data, top, (trained or {}) | {"metadata": options}, *rest):
             layer = layer | {"model_args": dict(layer.get("model_args") or {})}
             layer |= {k: layer["model_args"].pop(k) for k in _FLAGS if k in layer["model_args"]}
             for key, value in layer.items():
@@ -60,6 +63,11 @@ class Variant:
             settings = Settings.model_validate(merged)
         except ValidationError as error:
             raise refusal(self.model, error) from None
+        if trained and not trained["model_args"].items() <= settings.model_args.items():
+            raise UserError(
+                f"{self.model}: pretrained in model_args would be evaluated in place of the "
+                "trained model. Name the checkpoint to start from as train's pretrained."
+            )
         if settings.fewshot_as_multiturn and not settings.apply_chat_template:
             raise UserError(f"{self.model}: fewshot_as_multiturn needs apply_chat_template.")
         if self.seed is not None and "seed" in settings.model_args | settings.gen_kwargs:
@@ -68,6 +76,10 @@ class Variant:
                 "Remove one of them."
             )
         return settings
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
 def variants_of(grid: Grid, flags: Layer) -> list[Variant]:
@@ -106,7 +118,7 @@ def _spelt_out(
     resources = Resources(**{key: _own(grid, entry, key) for key in Resources.model_fields})
     top, own = _stated(grid), _stated(entry)
     if entry.train:
-        top = {key: value for key, value in top.items() if key not in ("model", "model_args")}
+        top = {key: value for key, value in top.items() if key not in _OF_THE_MODEL}
         if seeds != [None] and ("seed" in entry.train or "train.seed" in axes):
             raise UserError(f"{name}: seeds sets the seed of training. Remove train's own seed.")
     last_words = Counter(path.rpartition(".")[2] for path in axes)
@@ -127,10 +139,11 @@ def _axes(grid: Grid, entry: Entry) -> dict[str, list[Any]]:
     if not entry.train and any(path.startswith("train.") for path in entry.sweep):
         raise UserError("An entry that sweeps train's settings needs a recipe: train: NAME.")
     stated = _stated(entry) | {"train": entry.train}
+    foreign = _OF_THE_MODEL if entry.train else ("train",)
     shared = {
         path: values
         for path, values in grid.sweep.items()
-        if not _holds(stated, path) and (entry.train or not path.startswith("train."))
+        if not _holds(stated, path) and path.partition(".")[0] not in foreign
     }
     return shared | entry.sweep
 
@@ -146,7 +159,7 @@ def _check_axis(path: str, values: list[Any]) -> None:
             f"There is no axis '{path}'.{close} Say what it sets, such as model_args.{word}, "
             f"metadata.{word}, gen_kwargs.{word} or train.{word}."
         )
-    if len({json.dumps(value, sort_keys=True) for value in values}) < len(values):
+    if len(set(map(_as_text, values))) < len(values):
         raise UserError(f"The axis {path} lists a value twice. Remove one.")
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
-from lm_eval_reasoning.runs.grid.keys import Redact
 from lm_eval_reasoning.runs.grid.spec import Resources, Settings
 from lm_eval_reasoning.runs.grid.variants import Merge
+from lm_eval_reasoning.runs.keys import Redact
 
 # Under the output folder: the lock, what is remembered between runs, and unfinished writes.
 PRIVATE = ".batch"

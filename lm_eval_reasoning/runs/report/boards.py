@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lm_eval_reasoning.runs.report.comparable import partition
 from lm_eval_reasoning.runs.report.discovery import Folder, Note
-from lm_eval_reasoning.runs.report.results import Run
+from lm_eval_reasoning.runs.report.results import Run, prominence
 from lm_eval_reasoning.runs.report.standings import Column, column
 from lm_eval_reasoning.runs.report.systems import Name, System, gather
 
@@ -69,12 +69,9 @@ def _columns(systems: Sequence[System]) -> list[Column]:
     """The headline metric first, and breakdowns such as `consistency_paraphrase` last."""
     metrics = dict.fromkeys(m for system in systems for run in system.runs for m in run.scores)
     columns = [column(metric, systems) for metric in metrics]
-    is_ours = bool(systems[0].runs[0].family)
 
-    def claim(own: Column) -> tuple[int | bool, ...]:
-        is_official = is_ours and own.metric.name == "f1"
-        has_direction = own.higher_is_better is not None
-        return has_direction, len(own.standings), is_official, own.higher_is_better is True
+    def claim(own: Column) -> tuple[int, ...]:
+        return prominence(systems[0].runs[0], own.metric, own.higher_is_better, len(own.standings))
 
     headline = max(columns, key=claim, default=None)
     stems = tuple(f"{metric.name}{mark}" for metric in metrics for mark in "_@")

@@ -6,14 +6,16 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import atomic_path
+from lm_eval_reasoning.files import NO_ROOM, atomic_path
+from lm_eval_reasoning.runs.processes import join_pool
 from lm_eval_reasoning.runs.report import page, tables
 from lm_eval_reasoning.runs.report.blame import read_blame
 from lm_eval_reasoning.runs.report.boards import boards_of
@@ -37,11 +39,11 @@ WRITERS = {
 
 def write_report(root: Path, redacted: Redactor) -> Report:
     report = read_report(root, redacted)
-    # All are made before any is written, so a failure leaves no mixture of two reports.
-    texts = {name: write(report) for name, write in WRITERS.items()}
-    for name, text in texts.items():
-        with atomic_path(root / name) as scratch:
-            scratch.write_text(text, encoding="utf-8", errors="replace", newline="")
+    # All are written before any is put in place, so a failure leaves no mixture of two reports.
+    with ExitStack() as stack:
+        for name, write in WRITERS.items():
+            scratch = stack.enter_context(atomic_path(root / name))
+            scratch.write_text(write(report), encoding="utf-8", errors="replace", newline="")
     return report
 
 
@@ -79,7 +81,9 @@ def _read_logs(folder: Folder, spools: Mapping[Run, Path]) -> None:
     is_large = sum(run.log_path.stat().st_size for run in spools) > _PARALLEL_BYTES
     workers = min(os.cpu_count() or 1, _MAX_WORKERS)
     pool = (
-        ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=gc.disable)
+        ProcessPoolExecutor(
+            workers, multiprocessing.get_context("spawn"), initializer=_start_worker
+        )
         if is_large
         else ThreadPoolExecutor(1)
     )
@@ -89,9 +93,24 @@ def _read_logs(folder: Folder, spools: Mapping[Run, Path]) -> None:
             try:
                 run.rows = rows.result()
             except UNREADABLE as error:
+                if isinstance(error, OSError) and error.errno in NO_ROOM:
+                    raise UserError(
+                        f"{tempfile.gettempdir()} has no room for the samples' texts. Free some "
+                        "space, or set TMPDIR to another folder."
+                    ) from None
                 folder.skip_unreadable(run.log_path, error)
+    except BrokenProcessPool:
+        raise UserError(
+            "A process that read the logs was killed, perhaps for lack of memory. Report on a "
+            "smaller folder."
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    join_pool()
+    gc.disable()
 
 
 @contextmanager

@@ -36,6 +36,11 @@ def partition(runs: Sequence[Run]) -> list[tuple[list[Run], list[str]]]:
     return [(sorted(members, key=runs.index), _marks(facts, every)) for members, facts in sets]
 
 
+def warnings_about(run: Run) -> list[str]:
+    """That it ran on the sample, on other data or with a limit."""
+    return _warnings(_facts(run))
+
+
 def _facts(run: Run) -> Facts:
     facts: Facts = {
         (task.task, aspect): value

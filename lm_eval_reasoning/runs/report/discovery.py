@@ -93,7 +93,10 @@ def _read_grid(folder: Folder, path: Path, is_alone: bool) -> Grid | None:
         if not is_alone:
             # Two grids may use one name for different models.
             cell.axes["grid"] = folder.name(path.parent)
-        if cell.status == "done" and not any((path.parent / cell.folder).glob("*.json")):
+        # A cluster's job may finish a cell after the command that kept the manifest has died.
+        if any((path.parent / cell.folder).glob("results_*.json")):
+            cell.status, cell.error = "done", None
+        elif cell.status == "done":
             cell.status, cell.error = "failed", "Its results are gone. Run the grid again."
         if cell.status == "done":
             done[path.parent / cell.folder] = cell

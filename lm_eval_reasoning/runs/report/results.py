@@ -112,6 +112,14 @@ class Run:
         return found if isinstance(found, bool) else None
 
 
+def prominence(
+    run: Run, metric: Metric, higher_is_better: bool | None, systems: int = 1
+) -> tuple[int, ...]:
+    """The first metric with the greatest is a task's headline. `systems` is how many have it."""
+    is_official = bool(run.family) and metric.name == "f1"
+    return higher_is_better is not None, systems, is_official, higher_is_better is True
+
+
 class _TaskConfig(BaseModel):
     metric_list: list[dict[str, Any]] | None = None
     generation_kwargs: dict[str, Any] | None = None

@@ -90,6 +90,7 @@ def gather(runs: Sequence[Run], names: Mapping[Run, Name]) -> tuple[list[System]
     """The systems among comparable runs, and the runs that only repeat another."""
     by_seed: dict[tuple[Name, str], list[Run]] = defaultdict(list)
     repeats: list[Run] = []
+    names = _with_rescored_apart(runs, names)
     for run in sorted(runs, key=lambda run: (_has_log(run), run.stamp), reverse=True):
         same = by_seed[names[run], seed(run)]
         is_repeat = any((o.scores, o.counts) == (run.scores, run.counts) for o in same)
@@ -103,12 +104,27 @@ def gather(runs: Sequence[Run], names: Mapping[Run, Name]) -> tuple[list[System]
     return [System(name, own) for name, own in systems.items()], repeats
 
 
+def _with_rescored_apart(runs: Sequence[Run], names: Mapping[Run, Name]) -> dict[Run, Name]:
+    """Where rescoring changed a seed's score, each mean must be over one kind of run."""
+    originals = {(names[run], seed(run)): run for run in runs if "rescored" not in run.saved}
+    rescored = [run for run in runs if "rescored" in run.saved]
+    changed = {
+        names[run]
+        for run in rescored
+        if originals.get((names[run], seed(run)), run).scores != run.scores
+    }
+    return {run: names[run] for run in runs} | {
+        run: name._replace(settings=(*name.settings, ("rescored", "")))
+        for run in rescored
+        if (name := names[run]) in changed
+    }
+
+
 def _has_log(run: Run) -> bool:
     return all(task.rows for task in run.tasks)
 
 
 def _occasion(run: Run, same: Sequence[Run]) -> tuple[str, str]:
-    kind = "rescored" if "rescored" in run.saved else "run"
     folders = [str(own.path.parent) for own in same]
     choices = (
         [own.stamp[:19] for own in same],
@@ -116,7 +132,7 @@ def _occasion(run: Run, same: Sequence[Run]) -> tuple[str, str]:
         [f"{own.path.parent.name}/{own.path.name}" for own in same],
         [f"{_digest(folder)}/{own.path.name}" for folder, own in zip(folders, same, strict=True)],
     )
-    return kind, next(told for told in choices if len(set(told)) == len(same))[same.index(run)]
+    return "run", next(told for told in choices if len(set(told)) == len(same))[same.index(run)]
 
 
 def _arguments(run: Run) -> Settings:

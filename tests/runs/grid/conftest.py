@@ -1,7 +1,6 @@
 """Real workers, on tiny checkpoints. All tests of one process share the import of the harness."""
 
 import json
-import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -126,9 +125,7 @@ def roughly(value):
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # `datasets` would report each use of its JSON reader to a server.
-    monkeypatch.setenv("HF_UPDATE_DOWNLOAD_COUNTS", "0")
-    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
     return Study(tmp_path)
 
 
@@ -147,16 +144,6 @@ def wait_for():
             time.sleep(0.05)
 
     return wait
-
-
-@pytest.fixture(scope="session")
-def free_port():
-    def find():
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            return probe.getsockname()[1]
-
-    return find
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Run as a script, this file evaluates the cases in each process that accelerate starts."""
 
+import gc
 import json
 import os
 import subprocess
@@ -84,7 +85,9 @@ def test_two_processes_give_the_scores_and_prompts_of_one(
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would spend seconds on the imports
     *folders, path = sys.argv[1:]
     outcomes = evaluate_all(*folders)
     if os.environ["RANK"] == "0":
         Path(path).write_text(json.dumps(outcomes))
+    gc.freeze()

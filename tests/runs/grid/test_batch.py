@@ -10,7 +10,9 @@ import psutil
 import pytest
 
 from lm_eval_reasoning.cli import main
+from lm_eval_reasoning.plugin.secrets import redacted
 from lm_eval_reasoning.runs.grid.spec import CONFIGS
+from lm_eval_reasoning.runs.report.build import read_report
 
 KEY = "sk-not-for-any-file"
 COMMAND = [sys.executable, "-m", "lm_eval_reasoning"]
@@ -114,7 +116,9 @@ def test_only_what_changed_runs_again(study, checkpoint):
         edit(*change)
         assert rerun() == {"sums"}
     shutil.rmtree(study.files()["renamed", None, "sums"].parent)
-    assert rerun() == {"sums"}
+    for file in Path("out").glob("*/strategyqa_qa-*/results_*"):
+        file.write_text(file.read_text().rstrip().removesuffix("}"))
+    assert rerun() == {"sums", "strategyqa_qa"}
     checkpoint(seed=1, folder=Path(own))
     assert len(rerun()) == 3
 
@@ -145,6 +149,7 @@ def test_a_panel_and_the_checkpoints_in_it_count_as_settings(study, checkpoint, 
     ("change", "message"),
     [
         ({"model": "hf-fats"}, "Did you mean 'hf-fast'"),
+        ({"model": "google/flan"}, "as pretrained=google/flan"),
         ({"model": "rag", "model_args": "retreiver=bm25"}, "Did you mean 'retriever'"),
         ({"model": "rag", "sweep": {"model_args.k": [1, 0]}}, "k=0 must be"),
         ({"metadata": {"fact_typ": "facts"}}, "Did you mean 'fact_type'"),
@@ -167,6 +172,7 @@ def test_a_mistake_in_the_last_entry_stops_the_first(study, llama, capfd, change
 )
 def test_a_failed_cell_stops_no_other_and_is_tried_again(study, llama, monkeypatch, fault, message):
     Path("empty").mkdir()
+    Path("empty/config.json").write_text("{}")
     models = [fast("./absent", "absent"), fast("./empty", "empty"), fast(llama)]
     study.write(limit=1, tasks=["sums", "strategyqa_qa"], models=models)
     with monkeypatch.context() as patch:
@@ -249,7 +255,7 @@ def test_ctrl_c_ends_the_worker_and_keeps_its_generations(study, server, request
     assert len(server.prompts) == len(set(server.prompts)) + 1 == 7
 
 
-def test_keys_reach_the_server_and_no_file_or_log(study, server, capfd):
+def test_keys_reach_the_server_and_no_file_or_log(study, server, capfd, caplog, monkeypatch):
     def entry(name, key, **arguments):
         given = {
             "header": {"Authorization": f"Bearer {key}"},
@@ -274,14 +280,34 @@ def test_keys_reach_the_server_and_no_file_or_log(study, server, capfd):
     study.write(limit=1, models=[entry("good", "sk-a-new-key")])
     assert study.run() == 0
 
+    # `run` too, on an upstream task, where the harness calls the server itself.
+    flags = "run --model local-completions --tasks echo --include_path tasks --output_path alone"
+    command = [*flags.split(), "--model_args", json.dumps(models[0]["model_args"])]
+    monkeypatch.setenv("OPENAI_API_KEY", f"other-{KEY[::-1]}")
+    server.before_reply = lambda: f"{KEY} and other-{KEY[::-1]} are wrong"
+    assert main(command) == 2
+    server.before_reply = lambda: None
+    assert main(command) == 0
+    (saved,) = Path("alone").glob("*/results_*.json")
+    written = "".join(capfd.readouterr()) + caplog.text + saved.read_text()
+    assert "A call to a server failed. HTTPError: 401" in written
+    assert KEY not in written and KEY[::-1] not in written
 
-def test_training_is_swept_and_each_result_is_evaluated(study, checkpoint):
+
+def test_training_is_swept_and_each_result_is_reported(study, checkpoint, capfd):
     recipe = {"recipe": "nli4ct-flan-t5", "pretrained": checkpoint("t5"), "max_steps": 2}
     recipe |= {"batch_size": 2, "dev_limit": 1, "metadata": {"data": "sample"}}
     entry = {"name": "lora", "train": recipe, "sweep": {"train.learning_rate": [0.05]}}
     study.write(limit=1, seeds=[1, 2], tasks=["nli4ct_dev"], models=[entry])
     assert study.run() == 0
     cells, files = study.cells(), study.files()
+    scores = [json.loads(f.read_text())["results"]["nli4ct_dev"]["f1,none"] for f in files.values()]
+    printed = capfd.readouterr().out.splitlines()[1]
+    assert printed.endswith(f"(bundled sample, 1 of 4 documents)  f1      {scores[0]:.4f}")
+    report = read_report(Path("out"), redacted)
+    (standing,) = report.boards[0].columns[0].standings.values()
+    assert standing.by_seed == scores
+    assert {len(chart.series) for chart in report.training} == {2}
     for (name, seed, _), cell in cells.items():
         trained = Path("out", cell.training).resolve()
         used = json.loads((trained / "training.json").read_text())["recipe"]

@@ -6,14 +6,15 @@ from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.plugin.config import merge_metadata
 from lm_eval_reasoning.plugin.secrets import redacted
 from lm_eval_reasoning.runs.grid.folders import slug
-from lm_eval_reasoning.runs.grid.keys import hidden, keys_in, sealed, unsealed
+from lm_eval_reasoning.runs.grid.inputs import paths_in
 from lm_eval_reasoning.runs.grid.spec import Grid
 from lm_eval_reasoning.runs.grid.variants import variants_of
+from lm_eval_reasoning.runs.keys import hidden, keys_in, sealed, unsealed
 
 CLEAN = """\
 tasks: [a, b]
 limit: 5
-gen_kwargs: {top_p: 0.5}
+gen_kwargs: {top_p: 0.5, do_sample: false}
 seeds: [1, 2]
 models:
   - name: flan
@@ -45,6 +46,9 @@ def read(tmp_path):
         ("[1, 2]", "1,2"),
         ("0.5", "'0.5'"),
         ("0.5", "5e-1"),
+        ("0.5", "'5e-1'"),
+        ("false", "'False'"),
+        ("google/flan", "$OWNER/flan"),
         ("model_args", "Model-Args"),
         ("{pretrained: google/flan, k: 5}", "pretrained=google/flan,k=5"),
         ("{pretrained: google/flan, k: 5}", "pretrained = google/flan, k = 5,"),
@@ -55,7 +59,8 @@ def read(tmp_path):
         ("name: flan\n    ", ""),
     ],
 )
-def test_a_grid_as_people_type_it_is_the_same_grid(read, clean, typed):
+def test_a_grid_as_people_type_it_is_the_same_grid(read, clean, typed, monkeypatch):
+    monkeypatch.setenv("OWNER", "google")
     assert read(CLEAN.replace(clean, typed)) == read(CLEAN)
 
 
@@ -74,7 +79,8 @@ def test_a_grid_as_people_type_it_is_the_same_grid(read, clean, typed):
         ("limit: 5", "sweep: {k: [1, 2]}", "model_args.k, metadata.k"),
         ("limit: 5", "sweep: {num_fewshots: [1]}", "Did you mean 'num_fewshot'"),
         ("limit: 5", "sweep: {limit: 1}", "list of values"),
-        ("limit: 5", "sweep: {limit: [1, 1]}", "twice"),
+        ("limit: 5", "sweep: {limit: [1, '1']}", "twice"),
+        ("limit: 5", "num_fewshot: [0, 5]", "For several: sweep"),
         ("limit: 5", "sweep: {limit: [1, many]}", "flan: .*limit"),
         ("limit: 5", "sweep: {model_args.k: [1, 2]}", "applies to no model"),
         ("limit: 5", "include_path: nowhere", "nowhere is no folder"),
@@ -124,6 +130,29 @@ def test_axes_outrank_entries_and_entries_outrank_the_top(read, monkeypatch):
     assert (one["limit"], one["num_fewshot"], one["batch_size"]) == (None, 2, 4)
     assert (two["limit"], two["num_fewshot"]) == (9, 1)
     assert read(CLEAN, limit=2)[0][3]["limit"] == 2
+
+
+def test_a_trained_model_is_what_is_evaluated_and_on_the_grids_data():
+    def settings(**entry):
+        top = {"tasks": "a", "metadata": {"data_file": "test.json", "inputs": "plain"}}
+        models = [{"train": "recipe", **entry}, {"name": "other"}]
+        grid = Grid(**top, models=models, sweep={"model_args.pretrained": ["x", "y"]})
+        tuned, _, _ = variants_of(grid, {})
+        options = {"data_file": "dev.json", "inputs": "learnt"}
+        trained = {"model_args": {"pretrained": "tuned"}, "metadata": options}
+        return tuned.settings(merge_metadata, trained)
+
+    assert settings().model_args == {"pretrained": "tuned"}
+    assert settings().metadata == {"data_file": "test.json", "inputs": "learnt"}
+    with pytest.raises(UserError, match="in place of the trained model"):
+        settings(model_args="pretrained=base")
+
+
+@pytest.mark.parametrize("given", ["*.jsonl", ["*.jsonl"], {"test": "*.jsonl"}])
+def test_files_behind_a_wildcard_are_inputs(tmp_path, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rows.jsonl").touch()
+    assert list(paths_in({"dataset_kwargs": {"data_files": given}})) == ["rows.jsonl"]
 
 
 def test_keys_are_found_in_arguments_headers_and_addresses():

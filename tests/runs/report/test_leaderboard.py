@@ -1,4 +1,5 @@
 import json
+import resource
 import subprocess
 import sys
 
@@ -121,6 +122,38 @@ def test_a_repeat_is_named_and_a_changed_score_is_kept(write_run, report, capsys
     names = ["m (run=2027-01-01T00-00-02)", "m (run=2027-01-01T00-00-01)"]
     assert [row["system"] for row in report()] == names
     assert f"{first.name}: Skipped for quiz" in capsys.readouterr().err
+
+
+def test_rescored_seeds_are_averaged_apart_from_the_originals(write_run, report):
+    for seed, before, after in ((1, 20, 20), (2, 24, 28)):
+        write_run("m", right(before), torch_seed=seed)
+        write_run("m", right(after), torch_seed=seed, edit=lambda saved: saved.update(rescored={}))
+    found = {row["system"]: (row["seeds"], row["value"]) for row in report()}
+    assert found == {"m (rescored)": (2, 0.6), "m": (2, 0.55)}
+
+
+def test_a_cell_that_ended_after_its_command_counts(write_grid, report, tmp_path):
+    write_grid()
+    manifest = tmp_path / "grid.json"
+    manifest.write_text(manifest.read_text().replace('"done"', '"pending"'))
+    done, _ = report()
+    assert (done["seeds"], done["value"]) == (2, 0.7)
+
+
+@pytest.mark.parametrize(("room", "named"), [(500, "TMPDIR"), (15000, "index.html")])
+def test_a_full_disk_keeps_the_last_report(write_run, report, tmp_path, capsys, room, named):
+    write_run("a", right(30))
+    before = report()
+    write_run("b", right(20))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        status = main(["report", str(tmp_path)])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, named in capsys.readouterr().err) == (2, True)
+    assert len((tmp_path / "leaderboard.csv").read_text().splitlines()) == 1 + len(before)
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_score_against_k(write_run, read):

@@ -1,13 +1,18 @@
-"""Keep keys out of every text that a grid prints or saves."""
+"""Keep keys out of every text that a command prints or saves."""
 
+import logging
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 Redact = Callable[[Any], Any]
 # Replacing a shorter stand-in, such as `x`, would garble messages.
 _SHORTEST = 4
+# Stand-ins for local servers, such as `ollama`, are shorter.
+_SHORTEST_IN_ENVIRONMENT = 12
 
 
 def keys_in(values: Any, redact: Redact) -> Iterator[str]:
@@ -19,6 +24,12 @@ def keys_in(values: Any, redact: Redact) -> Iterator[str]:
             query = [given for name, given in parse_qsl(address.query) if "version" not in name]
             parts += [address.password or address.username or "", address.query, *query]
         yield from (part for part in parts if len(part) >= _SHORTEST)
+
+
+def keys_in_environment() -> list[str]:
+    """A server that refuses one may quote it."""
+    keys = (value for name, value in os.environ.items() if name.endswith("_API_KEY"))
+    return [key for key in keys if len(key) >= _SHORTEST_IN_ENVIRONMENT]
 
 
 def _differences(values: Any, safe: Any) -> Iterator[str]:
@@ -36,6 +47,28 @@ def without_keys(values: dict[str, Any], redact: Redact) -> dict[str, Any]:
 
 def hidden(text: str, keys: Sequence[str]) -> str:
     return _pattern(keys).sub("<hidden>", text) if keys else text
+
+
+@contextmanager
+def hidden_in_logs(keys: Sequence[str]) -> Iterator[None]:
+    """Libraries quote addresses and servers' answers when a call fails."""
+    stock = logging.getLogRecordFactory()
+
+    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = stock(*args, **kwargs)
+        try:
+            text = logging.Formatter().format(record)
+        except (TypeError, ValueError):  # a malformed call, which logging reports by itself
+            return record
+        record.msg, record.args = hidden(text, keys), ()
+        record.exc_info = record.exc_text = record.stack_info = None
+        return record
+
+    logging.setLogRecordFactory(make_record if keys else stock)
+    try:
+        yield
+    finally:
+        logging.setLogRecordFactory(stock)
 
 
 def sealed(values: Any, keys: Sequence[str]) -> Any:
