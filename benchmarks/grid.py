@@ -1,10 +1,11 @@
 """Time a grid of 3 models x 4 tasks beside a shell loop of `lm_eval`, and compare their scores.
 
-python benchmarks/grid.py
+python benchmarks/grid.py [--limit 5] [--model hf-fast]
 
-The loop has one call for each model, with the grid's own settings. Whole processes are timed.
+The loop has one call of stock `hf` for each model. Whole processes are timed.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -15,7 +16,6 @@ from pathlib import Path
 import yaml
 
 TASKS = ["entailmentbank_qa", "strategyqa_qa", "entailmentbank_lm_task1", "strategyqa_lm"]
-LIMIT = 2
 MODELS = {
     "flan": "pretrained=google/flan-t5-small",
     "distilgpt2": "pretrained=distilbert/distilgpt2",
@@ -40,11 +40,16 @@ def scores(folder):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--limit", type=int, default=5)
+    parser.add_argument("--model", default="hf-fast", help="the grid's")
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         grid = {
             "tasks": TASKS,
-            "limit": LIMIT,
+            "limit": asked.limit,
+            "model": asked.model,
             "gen_kwargs": {"max_gen_toks": MAX_NEW_TOKENS},
             "models": [{"name": name, "model_args": given} for name, given in MODELS.items()],
         }
@@ -61,7 +66,7 @@ def main():
         loop = sum(
             timed(
                 *("lm_eval", "--model", "hf", "--model_args", given, "--tasks", ",".join(TASKS)),
-                *("--limit", LIMIT, "--gen_kwargs", f"max_gen_toks={MAX_NEW_TOKENS}"),
+                *("--limit", asked.limit, "--gen_kwargs", f"max_gen_toks={MAX_NEW_TOKENS}"),
                 *("--log_samples", "--output_path", folder / "loop" / name),
             )
             for name, given in MODELS.items()
