@@ -25,6 +25,7 @@ from lm_eval_reasoning.engines.types import (
     Sample,
     Score,
     Settings,
+    digest,
 )
 from lm_eval_reasoning.errors import UserError
 
@@ -189,7 +190,8 @@ class ApiEngine(Engine):
                 f"{self._server.address} cannot score a given text. Choose a generative task, or "
                 "use hf, hf-fast, vllm or vllm-fast."
             )
-        batches = list(chunked(map(self._encoded, pairs), self.lm._batch_size))
+        asked = list(chunked(pairs, self.lm._batch_size))
+        batches = [list(map(self._encoded, batch)) for batch in asked]
         scores: dict[int, list[Score]] = {}
         calls = self._server.as_they_finish(
             lambda number: self._score_batch(batches[number]), range(len(batches))
@@ -197,8 +199,16 @@ class ApiEngine(Engine):
         with self.progress("Scoring", len(pairs), progress) as bar:
             for finished in calls:
                 scores.update(finished)
+                self._keep(
+                    {p: s for n, own in finished for p, s in zip(asked[n], own, strict=True)}
+                )
                 bar.update(sum(len(own) for _, own in finished))
         return [score for number in range(len(batches)) for score in scores[number]]
+
+    def _keep(self, scores: dict[tuple[str, str], Score]) -> None:
+        """`score` stores only once all its calls have succeeded, and each may be paid for."""
+        if store := self.store:
+            store.put({digest(self.identity, "score", p): score for p, score in scores.items()})
 
     def _encoded(self, pair: tuple[str, str]) -> _Scored:
         lm = self.lm

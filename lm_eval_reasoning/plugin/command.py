@@ -1,26 +1,27 @@
 """The harness's own `run` command, with a quick start and a generation store."""
 
-import inspect
 import logging
-import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from lm_eval_reasoning.contracts.run import run_with
-from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
+from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.plugin.launch import ensure_registered, task_manager, using_task_manager
+from lm_eval_reasoning.plugin.model_checks import (
+    check_model_files,
+    check_model_names,
+    naming_unknown_arguments,
+)
 from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted
 from lm_eval_reasoning.plugin.tracker import make_strict
 from lm_eval_reasoning.runs.keys import hidden, hidden_in_logs, keys_in, keys_in_environment
 
 STORE_NAME = "generations.sqlite"
-_DTYPES = r"auto|half|double|b?float\d*\w*"
 
 
 def run_harness(flags: Namespace) -> None:
@@ -80,21 +81,6 @@ def _naming_failed_calls(keys: list[str]) -> Iterator[None]:
         raise UserError(f"A call to a server failed. {cause}") from None
 
 
-@contextmanager
-def naming_unknown_arguments(model: str, arguments: dict[str, Any]) -> Iterator[None]:
-    """Models pass what they do not know down to their library, which is the one to object."""
-    try:
-        yield
-    except TypeError as error:
-        unexpected = re.search(r"unexpected keyword argument '(\w+)'", str(error))
-        if not unexpected or unexpected[1] not in arguments:
-            raise
-        raise UserError(
-            f"--model {model} takes no argument '{unexpected[1]}'. Remove it from "
-            "--model_args. Task options go in --metadata."
-        ) from None
-
-
 def _read_config(flags: Namespace) -> Any:
     from lm_eval.config.evaluate_config import EvaluatorConfig
 
@@ -104,40 +90,6 @@ def _read_config(flags: Namespace) -> Any:
             return EvaluatorConfig.from_cli(flags)
     except (ValueError, TypeError) as error:
         raise UserError(str(error)) from None
-
-
-def check_model_names(name: str, arguments: dict[str, Any]) -> None:
-    """Mistakes in what was typed."""
-    import lm_eval.models  # noqa: F401  (fills the registry)
-    from lm_eval.api.registry import get_model, model_registry
-
-    if name not in model_registry:
-        is_checkpoint = "/" in name and f" Give a checkpoint in model_args, as pretrained={name}."
-        hint = is_checkpoint or did_you_mean(name, model_registry.keys())
-        raise UserError(f"There is no model '{name}'.{hint}")
-    if (dtype := arguments.get("dtype")) and not re.fullmatch(_DTYPES, str(dtype)):
-        raise UserError(f"dtype={dtype} is no type. Use float32, bfloat16, float16 or auto.")
-    needed = inspect.signature(get_model(name)).parameters.get("pretrained")
-    if needed and needed.default is needed.empty and "pretrained" not in arguments:
-        raise UserError(f"--model {name} needs a checkpoint: --model_args pretrained=NAME.")
-
-
-def check_model_files(name: str, arguments: dict[str, Any]) -> None:
-    """What this machine lacks."""
-    if name == "vllm" and not find_spec("vllm"):
-        raise MissingExtraError("--model vllm", "vllm")
-    checkpoint = str(arguments.get("pretrained", ""))
-    is_local = checkpoint.startswith(("/", "./", "../")) and "base_url" not in arguments
-    if is_local and not Path(checkpoint).exists():
-        raise UserError(f"pretrained={checkpoint} does not exist. Check the path.")
-    folder = Path(checkpoint)
-    reads_config = name in ("classifier", "hf", "hf-fast") and checkpoint and folder.is_dir()
-    if reads_config and not (
-        arguments.keys() & {"gguf_file", "subfolder"} or any(folder.glob("*config.json"))
-    ):
-        inner = next(folder.glob("*/config.json"), None)
-        advice = f"Did you mean {inner.parent}?" if inner else "Name a checkpoint's folder."
-        raise UserError(f"pretrained={checkpoint} holds no config.json. {advice}")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from lm_eval_reasoning.plugin.launch import ensure_registered
 from lm_eval_reasoning.plugin.secrets import redacted
 from lm_eval_reasoning.plugin.task_index import TASK_CONFIGS
 from lm_eval_reasoning.runs.grid.work import Harness, Session, Train
+from lm_eval_reasoning.runs.processes import no_collection
 
 
 def harness(train: Train) -> Harness:
@@ -21,7 +22,8 @@ def harness(train: Train) -> Harness:
 
 
 def _session(train: Train, output: Path) -> Session:
-    ensure_registered()
-    from lm_eval_reasoning.plugin.cells.session import HarnessSession
+    with no_collection():
+        ensure_registered()
+        from lm_eval_reasoning.plugin.cells.session import HarnessSession
 
     return HarnessSession(train, output)

@@ -167,6 +167,18 @@ def test_a_failed_call_ends_the_run_and_keeps_the_rest(server, tmp_path):
     assert (len(server.calls), len({sample.text for sample in samples})) == (2, 6)
 
 
+def test_a_failed_call_keeps_the_scores_before_it(server, scorer, tmp_path):
+    server.choices, pairs = echo, [("Is it?", f" {word}") for word in "abcde"]
+    server.status = lambda payload: 429 if len(server.calls) > 4 else 200
+    with pytest.raises(UserError, match="answered 429"):
+        engine_for(scorer(), tmp_path / "store").score(pairs)
+    server.calls.clear()
+    server.status = lambda payload: 200
+    resumed = engine_for(scorer(), tmp_path / "store").score(pairs)
+    assert len(server.calls) == 1 + 2  # the trial, and the two that are left
+    assert resumed == engine_for(scorer()).score(pairs)
+
+
 def test_ctrl_c_waits_for_no_silent_server(server):
     released, ended = threading.Event(), []
     calls = Server(LocalCompletionsAPI(server.url, None, model="m", num_concurrent=2))

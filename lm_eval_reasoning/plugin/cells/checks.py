@@ -9,7 +9,7 @@ from lm_eval.api.registry import get_model
 from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.plugin.cells.units import manager_for
-from lm_eval_reasoning.plugin.command import check_model_files, check_model_names
+from lm_eval_reasoning.plugin.model_checks import check_model_files, check_model_names
 from lm_eval_reasoning.plugin.preflight import check_before_loading, check_spelling
 from lm_eval_reasoning.plugin.registry import MODELS
 from lm_eval_reasoning.plugin.selection import is_ours, leaves, task_class

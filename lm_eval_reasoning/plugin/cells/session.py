@@ -24,7 +24,8 @@ from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import taking_turns
 from lm_eval_reasoning.plugin.cells import checks, shards, units
-from lm_eval_reasoning.plugin.command import naming_unknown_arguments, without_keys
+from lm_eval_reasoning.plugin.command import without_keys
+from lm_eval_reasoning.plugin.model_checks import naming_unknown_arguments
 from lm_eval_reasoning.plugin.tracker import make_strict
 from lm_eval_reasoning.retrieval.depth import Depth
 from lm_eval_reasoning.runs.grid.folders import publishing

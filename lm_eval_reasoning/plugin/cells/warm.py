@@ -4,16 +4,14 @@ import gc
 from importlib import import_module
 
 from lm_eval_reasoning.plugin.launch import ensure_registered
+from lm_eval_reasoning.runs.processes import no_collection
 
-# The collector would go through all that is imported: often now, and in each worker, copying it.
-gc.disable()
-try:
+with no_collection():
     ensure_registered()
     for module in ("lm_eval_reasoning.models.hf_fast", "transformers.modeling_layers"):
         import_module(module)
     from lm_eval_reasoning.plugin.cells.session import environment
 
     environment()
-finally:
+    # The collector would otherwise go through all that is imported, and so copy it, in each worker.
     gc.freeze()
-    gc.enable()

@@ -13,7 +13,7 @@ from typing import Any
 from lm_eval_reasoning.runs.grid.schedule import run_job
 from lm_eval_reasoning.runs.grid.work import Context, Job, Report
 from lm_eval_reasoning.runs.grid.worker import Reply, Worker
-from lm_eval_reasoning.runs.processes import when_parent_ends
+from lm_eval_reasoning.runs.processes import starting_workers, when_parent_ends
 
 _SECONDS_TO_EXIT = 10
 
@@ -59,6 +59,10 @@ class LocalCrew:
         if not _has_accelerator():
             # Imported once, where each worker would take ten seconds over them.
             processes.set_forkserver_preload([__name__, *self._context.harness.imports])
+        from multiprocessing import forkserver
+
+        with starting_workers():
+            forkserver.ensure_running()
         self._pipe, far_end = processes.Pipe()
         # The server's own environment and streams are those of the moment when it started.
         with far_end, Connection(os.dup(2)) as stderr:
@@ -100,6 +104,7 @@ def _serve(
 ) -> None:
     # Ctrl-C then reaches only the parent, which ends this whole group.
     os.setpgid(0, 0)
+    os.environ.clear()
     os.environ.update(environment)
     for stream in (1, 2):  # standard output is for the table
         os.dup2(stderr.fileno(), stream)

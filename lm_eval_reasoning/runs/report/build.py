@@ -4,10 +4,10 @@ import gc
 import multiprocessing
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import NO_ROOM, atomic_path
-from lm_eval_reasoning.runs.processes import join_pool
+from lm_eval_reasoning.runs.processes import join_pool, no_collection, starting_workers
 from lm_eval_reasoning.runs.report import page, tables
 from lm_eval_reasoning.runs.report.blame import read_blame
 from lm_eval_reasoning.runs.report.boards import boards_of
@@ -59,7 +59,7 @@ def read_report(root: Path, redacted: Redactor) -> Report:
         skipped = "".join(f"\n  {path}: {text}" for path, text in folder.notes[:5])
         raise UserError(f"{root} holds no results. Give the --output_path of your runs.{skipped}")
     names = name_runs(folder.runs, redacted)
-    with tempfile.TemporaryDirectory() as scratch, _no_collection():
+    with tempfile.TemporaryDirectory() as scratch, no_collection():
         logged = (run for run in folder.runs if run.log_path.exists())
         spools = {run: Path(scratch, str(number)) for number, run in enumerate(logged)}
         _read_logs(folder, spools)
@@ -88,7 +88,8 @@ def _read_logs(folder: Folder, spools: Mapping[Run, Path]) -> None:
         else ThreadPoolExecutor(1)
     )
     try:
-        reads = {run: pool.submit(read_log, run, spool) for run, spool in spools.items()}
+        with starting_workers() if is_large else nullcontext():
+            reads = {run: pool.submit(read_log, run, spool) for run, spool in spools.items()}
         for run, rows in _progress(reads.items(), "Reading logs"):
             try:
                 run.rows = rows.result()
@@ -111,16 +112,6 @@ def _read_logs(folder: Folder, spools: Mapping[Run, Path]) -> None:
 def _start_worker() -> None:
     join_pool()
     gc.disable()
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """The collector would scan millions of rows again and again, and find no cycle."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def _progress(items: Iterable[Any], doing: str) -> Any:

@@ -94,9 +94,10 @@ def _read_grid(folder: Folder, path: Path, is_alone: bool) -> Grid | None:
             # Two grids may use one name for different models.
             cell.axes["grid"] = folder.name(path.parent)
         # A cluster's job may finish a cell after the command that kept the manifest has died.
-        if any((path.parent / cell.folder).glob("results_*.json")):
-            cell.status, cell.error = "done", None
-        elif cell.status == "done":
+        has_results = any((path.parent / cell.folder).glob("results_*.json"))
+        if cell.status == "pending" and has_results:
+            cell.status = "done"
+        elif cell.status == "done" and not has_results:
             cell.status, cell.error = "failed", "Its results are gone. Run the grid again."
         if cell.status == "done":
             done[path.parent / cell.folder] = cell

@@ -2,8 +2,8 @@
 
 import gc
 import json
+import multiprocessing
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -59,21 +59,26 @@ def evaluate_all(llama, t5):
     return json.loads(json.dumps(found))
 
 
+def launch(arguments):
+    from accelerate.commands import launch
+
+    os.environ.update(ACCELERATE_USE_CPU="true", GLOO_SOCKET_IFNAME="lo")
+    launch.launch_command(launch.launch_command_parser().parse_args(arguments))
+
+
 def test_two_processes_give_the_scores_and_prompts_of_one(
     checkpoint, llama, tmp_path, compare, free_port
 ):
     t5, saved, port = checkpoint("t5"), tmp_path / "two.json", free_port()
     # accelerate starts several processes only under --multi_gpu, also for CPUs.
     flags = f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
-    launch = [sys.executable, "-m", "accelerate.commands.launch", *flags.split()]
-    done = subprocess.run(
-        [*launch, __file__, llama, t5, saved],
-        env=os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"},
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+    # A fork, since a new interpreter would import torch once more only to start the others.
+    arguments = [*flags.split(), __file__, llama, t5, str(saved)]
+    launcher = multiprocessing.get_context("fork").Process(target=launch, args=(arguments,))
+    launcher.start()
+    launcher.join(900)
+    launcher.terminate()
+    assert launcher.exitcode == 0
     two, one = json.loads(saved.read_text()), evaluate_all(llama, t5)
     assert two.keys() == one.keys()
     for name in one:
