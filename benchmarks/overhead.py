@@ -3,15 +3,15 @@
     python benchmarks/overhead.py [python] [commands] [--documents 30]
 
 The harness's `dummy` model answers at once, so what is left is loading data, building prompts,
-scoring and writing. Times are CPU seconds, child processes included.
+scoring and writing.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager, redirect_stderr
 from io import StringIO
 from pathlib import Path
@@ -32,9 +32,9 @@ OPTIONS = {"num_samples": 0}
 
 @contextmanager
 def timed(seconds):
-    before = sum(os.times()[:4])
+    before = time.perf_counter()
     yield
-    seconds.append(sum(os.times()[:4]) - before)
+    seconds.append(time.perf_counter() - before)
 
 
 def show(what, seconds):

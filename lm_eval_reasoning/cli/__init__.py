@@ -11,7 +11,7 @@ from lm_eval_reasoning.errors import UserError
 
 # Each is a module here with `main(arguments)`.
 SUBCOMMANDS = {
-    "run": "evaluate a model: takes lm_eval's flags, starts faster and can resume",
+    "run": "evaluate a model: takes lm_eval's flags, and resumes",
     "data": "download tasks' data ahead of time",
     "rescore": "score saved generations again, with no model",
     "batch": "run a grid of models, tasks and seeds, here or on a cluster",

@@ -11,7 +11,12 @@ from unittest.mock import patch
 
 from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.plugin.launch import ensure_registered, task_manager, using_task_manager
+from lm_eval_reasoning.plugin.launch import (
+    ensure_registered,
+    split_names,
+    task_manager,
+    using_task_manager,
+)
 from lm_eval_reasoning.plugin.model_checks import (
     check_model_files,
     check_model_names,
@@ -32,8 +37,7 @@ def run_harness(flags: Namespace) -> None:
 
     setup_logging()
     config = _read_config(flags)
-    tasks = [config.tasks] if isinstance(config.tasks, str) else config.tasks
-    patterns = [name for names in tasks for name in names.split(",")]
+    patterns = split_names(config.tasks)
     if not patterns:
         raise UserError("Name the tasks to run, such as --tasks entailmentbank_qa.")
     manager = task_manager(patterns, config.metadata, config.include_path)

@@ -1,4 +1,4 @@
-"""Merge `--metadata` into the metadata of `--config`."""
+"""Patches of how the harness reads its command line."""
 
 from argparse import Namespace
 from functools import wraps
@@ -6,8 +6,34 @@ from typing import Any
 
 
 def patch(evaluate_config: Any) -> None:
+    _merge_metadata_flag(evaluate_config.EvaluatorConfig)
+    _skip_built_in_tasks(evaluate_config.EvaluatorConfig)
+
+
+def _skip_built_in_tasks(config_class: Any) -> None:
+    """The harness indexes its 14,000 tasks first, which is half of a short run of ours."""
+    stock = config_class.process_tasks
+
+    @wraps(stock)
+    def process_tasks(config: Any, metadata: dict[str, Any] | None = None) -> Any:
+        from lm_eval_reasoning.plugin import launch
+        from lm_eval_reasoning.plugin.selection import is_ours, leaves
+
+        names = launch.split_names(config.tasks)
+        metadata = metadata or config.metadata or {}
+        manager = launch.without_built_in_tasks(names, metadata, config.include_path)
+        matches = manager.match_tasks(names) if manager else []
+        configs = [cfg for name in matches for cfg in leaves(name, manager.task_index).values()]
+        if not (configs and all(map(is_ours, configs))):
+            return stock(config, metadata)
+        with launch.using_task_manager(manager):
+            return stock(config, metadata)
+
+    config_class.process_tasks = process_tasks
+
+
+def _merge_metadata_flag(config_class: Any) -> None:
     """The harness lets the flag replace the file's whole metadata, which would turn voting off."""
-    config_class = evaluate_config.EvaluatorConfig
     stock = config_class.from_cli.__func__
 
     @wraps(stock)

@@ -113,7 +113,7 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
     if samples := arguments["samples"]:
         # With unsorted indices the harness logs each document under another one's id.
         arguments["samples"] = {k: sorted({*v}) if k in tasks else v for k, v in samples.items()}
-    with run_with(store=store), patches, _compiling_templates_once():
+    with run_with(store=store), patches, compiling_templates_once():
         results = stock(**arguments | {"lm": router})
     patches.add_to(results, arguments["samples"])  # on every rank, since it gathers
     if results:
@@ -124,7 +124,7 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
     return results
 
 
-def _compiling_templates_once() -> Any:
+def compiling_templates_once() -> Any:
     """The harness compiles a Jinja template again for every document and every example."""
     from unittest import mock
 

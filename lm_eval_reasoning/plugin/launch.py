@@ -4,8 +4,11 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import Any
 from unittest.mock import patch
+
+from more_itertools import always_iterable
 
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.plugin import PATCHES, apply_patch, register_all
@@ -39,22 +42,36 @@ def task_manager(
     patterns: Sequence[str], metadata: dict[str, Any] | None = None, include_path: Any = None
 ) -> Any:
     """A task manager that knows these names. Indexing the built-in tasks takes ten seconds."""
-    ensure_registered()
+    if manager := without_built_in_tasks(patterns, metadata, include_path):
+        return manager
     from lm_eval.tasks.manager import TaskManager
 
-    paths = include_paths(include_path)
-    manager = TaskManager(include_path=paths, include_defaults=False, metadata=metadata)
-    names = [pattern for pattern in patterns if not is_path(pattern)]
-    if len(names) == len(patterns) and all(_is_served(name, manager) for name in names):
-        return manager
     manager = TaskManager(include_path=include_path, metadata=metadata)
-    for name in names:
+    for name in filterfalse(is_path, patterns):
         if not manager.match_tasks([name]):
             raise UserError(
                 f"There is no task '{name}'.{did_you_mean(name, manager.all_tasks)} "
                 "`lm_eval ls tasks` lists them all."
             )
     return manager
+
+
+def without_built_in_tasks(
+    patterns: Sequence[str], metadata: dict[str, Any] | None, include_path: Any
+) -> Any:
+    """A task manager of our tasks and the user's, or None if these names need more."""
+    ensure_registered()
+    from lm_eval.tasks.manager import TaskManager
+
+    paths = include_paths(include_path)
+    manager = TaskManager(include_path=paths, include_defaults=False, metadata=metadata)
+    is_enough = all(not is_path(name) and _is_served(name, manager) for name in patterns)
+    return manager if is_enough else None
+
+
+def split_names(tasks: str | Sequence[str]) -> list[str]:
+    """The patterns of `--tasks`."""
+    return [name for names in always_iterable(tasks) for name in names.split(",")]
 
 
 def is_path(pattern: str) -> bool:

@@ -64,3 +64,25 @@ def test_a_scoped_flag_beats_the_files_unscoped_option(tmp_path):
     config.write_text(json.dumps({"metadata": {"majority_voting": 3}}))
     counts = sampling({"llemma_math": {"majority_voting": 5}}, config)
     assert [counts[name][0] for name in LLEMMAS] == [5, 5, 3, 3, 3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "indexes_built_in"),
+    [("romqa*,ocw_courses", False), ("romqa_open,gsm8k", True), ("*_qa", True), ("mine", True)],
+)
+def test_built_in_tasks_are_indexed_unless_only_ours_are_named(
+    tasks, indexes_built_in, tmp_path, monkeypatch
+):
+    def stock_index(**_):
+        raise InterruptedError
+
+    ensure_registered()
+    monkeypatch.setattr("lm_eval.tasks.TaskManager", stock_index)
+    (tmp_path / "mine.yaml").write_text("task: mine\ndataset_path: json")
+    config = EvaluatorConfig(tasks=tasks, include_path=str(tmp_path), metadata={"data": "sample"})
+    if indexes_built_in:
+        with pytest.raises(InterruptedError):
+            config.process_tasks()
+    else:
+        assert config.process_tasks().metadata == {"data": "sample"}
+        assert {"romqa_open", "romqa_gold", "ocw_courses"} <= set(config.tasks)
