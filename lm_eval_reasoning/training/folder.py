@@ -28,6 +28,18 @@ def best_point(curves: Sequence[Point]) -> Point | None:
     return max(scored, key=lambda point: (point["dev_f1"], point["step"]), default=None)
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """On a full disk, torch, safetensors and tokenizers each raise an error of another kind."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise UserError(
+            f"Cannot write {path}: {cause}. Check the disk's free space. The same command resumes."
+        ) from None
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path

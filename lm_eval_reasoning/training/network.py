@@ -16,6 +16,7 @@ from transformers import (
 from lm_eval_reasoning.contracts.evidence import YES_OR_NO
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.tasks.trainable import TRAINED_WITH
+from lm_eval_reasoning.training.folder import writing
 from lm_eval_reasoning.training.recipe import Recipe
 
 _TOKEN_SETTINGS = ("bos", "decoder_start", "eos", "forced_bos", "pad")
@@ -89,5 +90,6 @@ def export(model: Any, tokenizer: Any, folder: Path) -> None:
     """A plain checkpoint, with any adapter merged in."""
     if hasattr(model, "merge_and_unload"):
         model = deepcopy(model).merge_and_unload()
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    with writing(folder):
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)

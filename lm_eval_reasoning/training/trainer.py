@@ -18,7 +18,7 @@ from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.training.batches import Batches, Encoded
-from lm_eval_reasoning.training.folder import Point, RunFolder, best_point
+from lm_eval_reasoning.training.folder import Point, RunFolder, best_point, writing
 from lm_eval_reasoning.training.network import export, load_model, load_tokenizer
 from lm_eval_reasoning.training.recipe import Recipe
 from lm_eval_reasoning.training.validation import dev_scores
@@ -180,7 +180,8 @@ class _Run:
         state = {name: part.state_dict() for name, part in self.stateful.items()}
         weights = {name: weight.detach() for name, weight in self.weights.items()}
         progress = {"step": step, "curves": self.curves, "losses": self.losses}
-        with atomic_path(self.folder.checkpoint) as scratch, scratch.open("wb") as file:
+        path = self.folder.checkpoint
+        with writing(path), atomic_path(path) as scratch, scratch.open("wb") as file:
             torch.save(state | progress | {"weights": weights}, file)
         self.folder.drop_all_but(best_point(self.curves))
 

@@ -1,8 +1,11 @@
 import json
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from lm_eval import evaluator
 
 from lm_eval_reasoning.cli import main
@@ -98,6 +101,16 @@ def test_each_loss_goes_to_its_cause(reader, own_rows, tmp_path, capsys, monkeyp
     log.write_text("".join(log.read_text().splitlines(keepends=True)[:-1]))
     assert main(["blame", "--output_path", str(tmp_path), "--report_only"]) == 2
     assert "has 3 of the run's 4 rows" in capsys.readouterr().err
+
+
+def test_a_second_run_waits_before_it_loads_or_writes(reader, own_rows, tmp_path, capsys):
+    with ThreadPoolExecutor(1) as pool:
+        with FileLock(tmp_path / ".blame.lock"):
+            second = pool.submit(blame, tmp_path, *BM25, *own_rows, "--k", "1")
+            while not (second.done() or "Another blame" in capsys.readouterr().err):
+                time.sleep(0.02)
+            assert not reader.loads
+        assert second.result()["rows"] == 4
 
 
 def test_a_row_that_one_condition_could_not_score_leaves_them_all(reader, own_rows, tmp_path):

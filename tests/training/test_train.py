@@ -1,7 +1,9 @@
 import json
 import os
+import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -154,6 +156,22 @@ def test_the_best_checkpoint_is_kept_and_not_the_last(train, tmp_path, monkeypat
         "model",
         "training.json",
     ]
+
+
+def test_a_full_disk_is_named_and_the_run_resumes(train, tiny_bart, tmp_path, capsys):
+    changes, limits = {"lora": None, "max_steps": 1}, resource.getrlimit(resource.RLIMIT_FSIZE)
+    size = Path(tiny_bart, "model.safetensors").stat().st_size
+    # With the optimiser's state, a checkpoint is three times as large as the weights.
+    for room, named in ((size // 2, "step-0"), (size * 2, "checkpoint.pt")):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            status = train("nli4ct-flan-t5", tmp_path, dev_limit=1, **changes)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        message = capsys.readouterr().err.rpartition("Cannot write")[2]
+        assert (status, named in message, "File too large" in message) == (2, True, True)
+    assert train("nli4ct-flan-t5", tmp_path, dev_limit=1, **changes) == 0
+    assert [point["step"] for point in curves(tmp_path) if "dev_f1" in point] == [0, 1]
 
 
 def test_a_resumed_run_equals_an_unbroken_one(train, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -250,3 +251,20 @@ if __name__ == "__main__":
     doomed = RandomEmbedder(stop=lambda: os.kill(os.getpid(), getattr(signal, sys.argv[2])))
     base = Path(sys.argv[1])
     build.build_index(Corpus([base / "corpus.jsonl"]), base / "index", "flat", lambda: doomed)
+
+
+def test_a_full_disk_is_named_last_and_the_build_resumes(tmp_path, capsys):
+    rows = (json.dumps({"text": f"word{number} and more"}) for number in range(2000))
+    (tmp_path / "corpus.jsonl").write_text("\n".join(rows))
+    command = f"index {tmp_path}/corpus.jsonl --retriever bm25 --output_path {tmp_path}/i".split()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (10_000, 60_000):  # too little for the passages, and then for their words
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            status = main(command)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert status == 2
+        assert "goes on where it stopped" in capsys.readouterr().err.splitlines()[-1]
+    assert main(command) == 0
+    assert CorpusIndex(tmp_path / "i").search(["word77"], 1)[0].ids == ["77"]

@@ -1,9 +1,11 @@
 import json
+import multiprocessing
 import shutil
 import signal
 import subprocess
 import sys
 import threading
+from multiprocessing import forkserver
 from pathlib import Path
 
 import psutil
@@ -15,7 +17,6 @@ from lm_eval_reasoning.runs.grid.spec import CONFIGS
 from lm_eval_reasoning.runs.report.build import read_report
 
 KEY = "sk-not-for-any-file"
-COMMAND = [sys.executable, "-m", "lm_eval_reasoning"]
 
 
 def fast(llama, name="tiny", **entry):
@@ -216,17 +217,25 @@ def test_a_killed_grid_resumes_behind_the_lock_with_the_same_results(
     asked, server.prompts = server.prompts, []
     killed = threading.Event()
     server.before_reply = lambda: len(server.prompts) == 4 and not killed.wait(300)
-    first = subprocess.Popen([*COMMAND, *study.arguments()], stderr=subprocess.DEVNULL)
+
+    def run_with_our_fork_server():
+        """One of its own would import the harness again. Only its parent may check on ours."""
+        forkserver.ensure_running = forkserver._forkserver.ensure_running = lambda: None
+        study.run()
+
+    first = multiprocessing.get_context("fork").Process(target=run_with_our_fork_server)
+    first.start()
     try:
         wait_for(lambda: len(server.prompts) == 4)
-        family = psutil.Process(first.pid).children(recursive=True)
+        family = psutil.Process(forkserver._forkserver._forkserver_pid).children(recursive=True)
+        assert family
         finished = study.files()
         second = threading.Thread(target=study.run)
         second.start()
         wait_for(lambda: "Another batch is running" in capfd.readouterr().err)
     finally:
         first.kill()
-        first.wait()
+        first.join()
     wait_for(lambda: not any(p.is_running() and p.status() != "zombie" for p in family))
     killed.set()
     second.join()
