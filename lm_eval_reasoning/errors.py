@@ -18,6 +18,16 @@ class MissingExtraError(UserError):
         )
 
 
+class NewerFormatError(UserError):
+    """A later release stored this."""
+
+    def __init__(self, what: object, found: int, newest: int) -> None:
+        super().__init__(
+            f"{what} has format {found}, and this release reads up to format {newest}. "
+            "Upgrade lm-eval-reasoning."
+        )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the closest known name. Empty if none is."""
     close = get_close_matches(name.lower(), list(known), n=1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.errors import NewerFormatError
 
 LOG_FORMAT = 1
 
@@ -96,10 +96,7 @@ class Record:
     def from_log(cls, row: dict[str, Any]) -> Self:
         trace = row["trace"]
         if trace["format"] > LOG_FORMAT:
-            raise UserError(
-                f"This sample log has format {trace['format']}, and this release reads up to "
-                f"format {LOG_FORMAT}. Upgrade lm-eval-reasoning."
-            )
+            raise NewerFormatError("This sample log", trace["format"], LOG_FORMAT)
         exchanges = [
             Exchange(request, request.get("responses", texts))
             for request, texts in zip(trace["requests"], row["resps"], strict=True)

@@ -25,7 +25,6 @@ from lm_eval_reasoning.engines.types import (
     Sample,
     Score,
     Settings,
-    digest,
 )
 from lm_eval_reasoning.errors import UserError
 
@@ -208,7 +207,7 @@ class ApiEngine(Engine):
     def _keep(self, scores: dict[tuple[str, str], Score]) -> None:
         """`score` stores only once all its calls have succeeded, and each may be paid for."""
         if store := self.store:
-            store.put({digest(self.identity, "score", p): score for p, score in scores.items()})
+            store.put({self.score_key(pair): score for pair, score in scores.items()})
 
     def _encoded(self, pair: tuple[str, str]) -> _Scored:
         lm = self.lm

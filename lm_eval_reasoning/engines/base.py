@@ -157,7 +157,7 @@ class Engine(ABC):
         if (store := self.store) is None:
             scores = dict(zip(distinct, self._score(distinct, progress), strict=True))
             return [scores[pair] for pair in pairs]
-        keys = {pair: digest(self.identity, "score", pair) for pair in distinct}
+        keys = {pair: self.score_key(pair) for pair in distinct}
         stored = store.get(keys.values())
         scores = {pair: Score(*stored[key]) for pair, key in keys.items() if key in stored}
         missing = [pair for pair in distinct if pair not in scores]
@@ -166,6 +166,9 @@ class Engine(ABC):
             store.put({keys[pair]: score for pair, score in new.items()})
             scores |= new
         return [scores[pair] for pair in pairs]
+
+    def score_key(self, pair: tuple[str, str]) -> str:
+        return digest(self.identity, "score", pair)
 
     def _score(self, pairs: Sequence[tuple[str, str]], progress: bool) -> list[Score]:
         requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]

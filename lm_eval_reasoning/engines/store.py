@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.errors import NewerFormatError, UserError
 
 STORE_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"LMER")
@@ -29,10 +29,7 @@ class Store:
             elif application != _APPLICATION_ID:
                 raise UserError(f"{path} is some other database. Give the store a file of its own.")
             elif version > STORE_FORMAT:
-                raise UserError(
-                    f"The store {path} has format {version}, and this release reads up to format "
-                    f"{STORE_FORMAT}. Upgrade lm-eval-reasoning."
-                )
+                raise NewerFormatError(f"The store {path}", version, STORE_FORMAT)
             # SQLite notices a missing page, but reads a part of one as zeros.
             elif path.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
                 raise sqlite3.DatabaseError("it is cut off")

@@ -22,8 +22,10 @@ class _Secret(str):
 def _is_secret(name: Any, value: Any) -> bool:
     if not isinstance(value, str):
         return False
-    # A URL can carry a password before its host, or a key in its query.
-    in_url = re.match(r"https?://([^/]*@|.*[?&][\w-]*(key|token|sig)=)", value, re.IGNORECASE)
+    # A URL can carry a password before its host, or a key under any name in its query.
+    in_url = re.match(
+        r"https?://([^/]*@|[^?\s]*\?(?!api-version=[^&]*$)\S*$)", value, re.IGNORECASE
+    )
     return bool(in_url or _SECRET_NAME.fullmatch(str(name)))
 
 

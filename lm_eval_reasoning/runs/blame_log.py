@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from lm_eval_reasoning.contracts.record import Record
-from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.errors import NewerFormatError, UserError
 from lm_eval_reasoning.files import atomic_path
 
 BLAME_FORMAT = 1
@@ -65,10 +65,7 @@ def read_log(folder: Path) -> BlameLog:
     try:
         run = json.loads((folder / _RUN_FILE).read_bytes())
         if (found := run.pop("format")) > BLAME_FORMAT:
-            raise UserError(
-                f"{folder} has format {found}, and this release reads up to format "
-                f"{BLAME_FORMAT}. Upgrade lm-eval-reasoning."
-            )
+            raise NewerFormatError(folder, found, BLAME_FORMAT)
         conditions = [Condition(*saved) for saved in run.pop("conditions")]
         records = {c: _read_records(_samples_path(folder, c), run["rows"]) for c in conditions}
     except (json.JSONDecodeError, KeyError) as error:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from lm_eval_reasoning.data.sources import file_hash
-from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.errors import NewerFormatError, UserError
 from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.training.recipe import MODEL_FOLDER, Recipe
 
@@ -69,7 +69,7 @@ class RunFolder:
         try:
             saved = json.loads(self._record.read_text())
             if saved["format"] > TRAINING_FORMAT:
-                raise UserError(f"{self._record} is of a later release. Upgrade lm-eval-reasoning.")
+                raise NewerFormatError(self._record, saved["format"], TRAINING_FORMAT)
             before, hashes = Recipe.model_validate(saved["recipe"]), dict(saved["data_files"])
         except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
             raise UserError(f"{self._record} is damaged. Choose another --output_path.") from None

@@ -2,8 +2,6 @@ import json
 import logging
 import socket
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -113,38 +111,14 @@ def test_a_mistaken_address(url):
 
 
 @pytest.fixture
-def real_server(monkeypatch):
-    """`transformers serve` in a thread, since a new process would import torch again."""
-    uvicorn = pytest.importorskip("uvicorn", reason="needs transformers[serving]")
-    from transformers.cli.serve import Serve
-
-    servers = []
-
-    class Stoppable(uvicorn.Server):
-        def __init__(self, config):
-            super().__init__(config)
-            servers.append(self)
-
-    monkeypatch.setattr(uvicorn, "Server", Stoppable)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with ThreadPoolExecutor(1) as pool:
-        serving = pool.submit(
-            Serve, MODEL, device="cpu", dtype="float32", host="127.0.0.1", port=port
-        )
-        try:
-            while not (servers and servers[0].started):
-                assert not serving.done(), serving.exception()
-                time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            for server in servers:
-                server.should_exit = True
+def real_url(real_server, free_port):
+    with real_server(MODEL, port := free_port()):
+        yield f"http://127.0.0.1:{port}/v1"
 
 
-def test_a_real_server(real_server, monkeypatch):
+def test_a_real_server(real_url, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    judge = Judge(real_server, MODEL, max_tokens=4, timeout=300)
+    judge = Judge(real_url, MODEL, max_tokens=4, timeout=300)
     row = "theorem t (n : ℕ) : n + 0 = n :=", "Show that n + 0 = n.", "Zero is odd."
     (judgement,) = proofnet.judge_statements(judge, [row])
     # Four tokens end inside the reason, so the reply is real but has no verdict.

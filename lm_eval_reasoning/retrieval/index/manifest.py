@@ -6,7 +6,7 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import BaseModel
 
-from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.errors import NewerFormatError, UserError
 from lm_eval_reasoning.files import atomic_path
 
 INDEX_FORMAT = 1
@@ -52,10 +52,7 @@ class Manifest(BaseModel):
                 return cls.model_validate(values)
         except (ValueError, KeyError, TypeError):
             raise UserError(f"{path} is damaged. Delete the index and build it again.") from None
-        raise UserError(
-            f"{path} has format {found}, and this release reads up to format {INDEX_FORMAT}. "
-            "Upgrade lm-eval-reasoning."
-        )
+        raise NewerFormatError(path, found, INDEX_FORMAT)
 
     def write(self, path: Path) -> None:
         with atomic_path(path) as scratch:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel
 
-from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.errors import NewerFormatError, UserError
 from lm_eval_reasoning.files import atomic_path
 
 GRID_FORMAT = 1
@@ -48,10 +48,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             return Manifest.model_validate(values)
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} is damaged. Delete it and run the grid again.") from None
-    raise UserError(
-        f"{path} has format {found}, and this release reads up to format {GRID_FORMAT}. "
-        "Upgrade lm-eval-reasoning."
-    )
+    raise NewerFormatError(path, found, GRID_FORMAT)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

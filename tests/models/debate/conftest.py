@@ -109,7 +109,6 @@ def yaml_task(tmp_path):
         return str(folder)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
         yield write
 
 

@@ -1,8 +1,4 @@
-import socket
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -72,42 +68,11 @@ def test_a_server_that_does_not_sample_is_noticed(evaluate, serve, caplog, reply
     assert ("may not be sampling" in caplog.text) is warns
 
 
-@contextmanager
-def real_server(port):
-    """`transformers serve` in a thread, since a new process would import torch again."""
-    uvicorn = pytest.importorskip("uvicorn", reason="needs transformers[serving]")
-    from transformers.cli.serve import Serve
-
-    servers = []
-
-    class Stoppable(uvicorn.Server):
-        def __init__(self, config):
-            super().__init__(config)
-            servers.append(self)
-
-    def stop():
-        for server in servers:
-            server.should_exit = True
-        serving.result()
-
-    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
-        patch.setattr(uvicorn, "Server", Stoppable)
-        serving = pool.submit(
-            Serve, MODEL, device="cpu", dtype="float32", host="127.0.0.1", port=port
-        )
-        try:
-            while not (servers and servers[0].started):
-                assert not serving.done(), serving.exception()
-                time.sleep(0.05)
-            yield stop
-        finally:
-            stop()
-
-
-def test_a_real_server_that_dies_in_the_second_round(evaluate, yaml_task, tmp_path, monkeypatch):
+def test_a_real_server_that_dies_in_the_second_round(
+    real_server, free_port, evaluate, yaml_task, tmp_path, monkeypatch
+):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     answered, post = [], Server._post
 
     def counted(server, payload):
@@ -126,9 +91,9 @@ def test_a_real_server_that_dies_in_the_second_round(evaluate, yaml_task, tmp_pa
     # This server is greedy at any temperature, unless the checkpoint or the request says otherwise.
     sampling = {"max_gen_toks": 5, "temperature": 1.5, "generation_config": '{"do_sample": true}'}
     settings = {"model_args": arguments, "gen_kwargs": sampling}
-    with real_server(port) as stop, pytest.raises(UserError, match="no usable reply"):
+    with real_server(MODEL, port) as stop, pytest.raises(UserError, match="no usable reply"):
         evaluate("debate", "sums", include_path=folder, **settings)
-    with real_server(port):
+    with real_server(MODEL, port):
         results = evaluate("debate", "sums", include_path=folder, **settings)
     texts = [e["text"] for e in results["samples"]["sums"][0]["trace"]["requests"][0]["debate"]]
     assert texts == answered
