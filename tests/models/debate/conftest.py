@@ -108,8 +108,7 @@ def yaml_task(tmp_path):
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(config | changes))
         return str(folder)
 
-    with pytest.MonkeyPatch.context() as patch:
-        yield write
+    return write
 
 
 @pytest.fixture
