@@ -1,10 +1,9 @@
 """Time a debate of 3 agents and 3 rounds beside the same calls made one at a time.
 
-    python benchmarks/debate.py [--task llemma_gsm8k] [--questions 8] [--tokens 40] [--every 7]
+    python benchmarks/debate.py [--task llemma_gsm8k] [--questions 8] [--tokens 40] [--every 1]
 
 Both sides run in one process, on the same prompts with the same seeds. Loading is not counted.
-To keep the run short, only every seventh call is made alone, and that time is scaled up.
-`--every 1` makes them all.
+For a shorter run, `--every 7` makes only every seventh call alone, and scales that time up.
 """
 
 import argparse
@@ -53,7 +52,7 @@ def main():
     parser.add_argument("--task", default="llemma_gsm8k")
     parser.add_argument("--questions", type=int, default=8)
     parser.add_argument("--tokens", type=int, default=40)
-    parser.add_argument("--every", type=int, default=7)
+    parser.add_argument("--every", type=int, default=1)
     parser.add_argument("--alone-on", default="hf-fast", help="the back end of the single calls")
     flags = parser.parse_args()
 
