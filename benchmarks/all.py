@@ -27,7 +27,8 @@ PAGES = {
         f"--model_args {BASE},{MINILM},max_length=2048"
     ],
     "corpus-retrieval": [
-        "benchmarks/index.py",
+        "benchmarks/index.py --kinds flat ivfpq",
+        "benchmarks/index.py --passages 100000 --kinds hnsw",
         "benchmarks/index.py --passages 200000 --kinds bm25",
     ],
     "debate": ["benchmarks/debate.py"],
@@ -61,7 +62,8 @@ PAGES = {
         f"{RUN} --model hf-fast --model_args {BASE},max_length=2048 --tasks entailmentbank_qa "
         "--metadata fact_type=single_fact",
         "benchmarks/rag.py",
-        "benchmarks/retrieval_reasoning.py --rows 16",
+        "benchmarks/retrieval_reasoning.py --rows 16 ranking fid",
+        "benchmarks/retrieval_reasoning.py --rows 8 knnlm",
     ],
     "romqa": [
         "benchmarks/romqa.py OUT/romqa load",
