@@ -49,15 +49,15 @@ class ApiEngine(Engine):
     def __init__(self, lm: LM, store: Path | None = None) -> None:
         super().__init__(lm, store)
         self._is_chat = isinstance(lm, LocalChatCompletion)
-        self._sends_extensions = type(lm).__name__.startswith("Local")
+        self._is_local = type(lm).__name__.startswith("Local")
+        self._sends_extensions = self._is_local
         self._has_answered = False
         self._think_end = getattr(lm, "think_end_token", None)
         self._server = Server(lm)
 
     def _identify(self) -> dict[str, Any]:
-        is_hosted = not type(self.lm).__name__.startswith("Local")
         # Release 0.1 stored faulty outputs under these settings, which must not be served.
-        return ({"revision": 2} if is_hosted or self._think_end else {}) | {
+        return ({"revision": 2} if not self._is_local or self._think_end else {}) | {
             "address": self._server.address,
             "model": self.lm.model,
             "window": self.lm.max_length if self.lm.tokenized_requests else None,

@@ -17,6 +17,11 @@ from lm_eval_reasoning.errors import UserError
 
 # The most that OpenAI's protocol, and vLLM by default, give of one step.
 MAX_TOP_LOGPROBS = 20
+# What the harness also accepts for `max_gen_toks`.
+OTHER_NAMES_OF_THE_LIMIT = frozenset({"max_completion_tokens", "max_new_tokens", "max_tokens"})
+# Votes and debates share Llemma's settings, so that they start from the same samples.
+LLEMMA_TEMPERATURE = 0.6
+LLEMMA_TOP_P = 0.95
 
 
 class Detail(Flag):

@@ -22,7 +22,7 @@ from lm_eval_reasoning.plugin.model_checks import (
     check_model_names,
     naming_unknown_arguments,
 )
-from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted
+from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted, redacted_results
 from lm_eval_reasoning.plugin.tracker import make_strict
 from lm_eval_reasoning.runs.keys import hidden, hidden_in_logs, keys_in, keys_in_environment
 
@@ -64,11 +64,7 @@ def _evaluate(**settings: Any) -> Any:
     mask_in_place(settings["model_args"])
     make_strict(settings["evaluation_tracker"])
     results = evaluator.simple_evaluate(**settings)
-    return results and without_keys(results)
-
-
-def without_keys(results: dict[str, Any]) -> dict[str, Any]:
-    return results | {key: redacted(results[key]) for key in ("config", "configs")}
+    return results and redacted_results(results)
 
 
 @contextmanager

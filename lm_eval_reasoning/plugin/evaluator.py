@@ -9,7 +9,7 @@ from typing import Any
 from lm_eval_reasoning.contracts.run import current_run, run_with
 from lm_eval_reasoning.plugin.filters import configured, prepare_task
 from lm_eval_reasoning.plugin.registry import MODELS
-from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted
+from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted_results
 from lm_eval_reasoning.plugin.selection import is_ours, leaves
 
 Arguments = dict[str, Any]
@@ -71,10 +71,7 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
         results = stock(**arguments)
     if isinstance(model, str) and is_our_model and arguments["evaluation_tracker"]:
         _name_run(arguments["evaluation_tracker"].general_config_tracker, model, model_args)
-    if results:
-        results["config"] = redacted(results["config"])
-        results["configs"] = redacted(results["configs"])
-    return results
+    return results and redacted_results(results)
 
 
 def _name_run(about: Any, model: str, model_args: Arguments) -> None:

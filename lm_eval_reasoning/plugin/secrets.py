@@ -46,6 +46,10 @@ def redacted(value: Any) -> Any:
     return {name: _safe(name, inner) for name, inner in value.items()}
 
 
+def redacted_results(results: dict[str, Any]) -> dict[str, Any]:
+    return results | {key: redacted(results[key]) for key in ("config", "configs")}
+
+
 def _safe(name: Any, value: Any) -> Any:
     if name == _HEADERS and isinstance(value, dict):
         return dict.fromkeys(value, _HIDDEN)

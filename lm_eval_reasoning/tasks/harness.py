@@ -18,6 +18,7 @@ from lm_eval_reasoning.contracts.evidence import SLOT, Evidence, Prompt, prompt_
 from lm_eval_reasoning.contracts.example import Example
 from lm_eval_reasoning.contracts.record import DEBATE, Doc, Exchange, Record
 from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.engines.types import OTHER_NAMES_OF_THE_LIMIT
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.scorers.estimates import Estimate
 from lm_eval_reasoning.tasks.base import Benchmark
@@ -40,7 +41,6 @@ _REPLACED_KEYS = {
     "process_docs",
     "process_results",
 }
-_OTHER_NAMES_OF_THE_LIMIT = {"max_completion_tokens", "max_new_tokens", "max_tokens"}
 _compiled = cache(jinja.from_string)
 
 
@@ -95,7 +95,7 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
             raise unknown_option(name, list(self.options_model.model_fields), self.name)
 
     def set_config(self, key: str, value: Any, update: bool = False) -> None:
-        if key == "generation_kwargs" and update and value.keys() & _OTHER_NAMES_OF_THE_LIMIT:
+        if key == "generation_kwargs" and update and value.keys() & OTHER_NAMES_OF_THE_LIMIT:
             self.config.generation_kwargs.pop("max_gen_toks", None)  # it would outrank them
         super().set_config(key, value, update)
 

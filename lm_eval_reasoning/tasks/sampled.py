@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import Field
 
-from lm_eval_reasoning.engines.types import Settings
+from lm_eval_reasoning.engines.types import LLEMMA_TEMPERATURE, LLEMMA_TOP_P, Settings
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.options import Options
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
 
 MAX_SAMPLES = 16384
-LLEMMA_TOP_P = 0.95
 
 
 class SamplingOptions(Options):
@@ -45,7 +44,7 @@ SamplingOptionsT = TypeVar("SamplingOptionsT", bound=SamplingOptions)
 
 
 class SampledTask(ReasoningTask[SamplingOptionsT]):
-    llemma_temperature = 0.6
+    llemma_temperature = LLEMMA_TEMPERATURE
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lm_eval_reasoning.engines.types import Settings
+from lm_eval_reasoning.engines.types import (
+    LLEMMA_TEMPERATURE,
+    LLEMMA_TOP_P,
+    OTHER_NAMES_OF_THE_LIMIT,
+    Settings,
+)
 
-# As in the voting tasks, so that a debate and a vote start from the same samples.
-_WHERE_THE_TASK_IS_GREEDY = {"temperature": 0.6, "top_p": 0.95}
-_NAMES_OF_THE_LIMIT = {"max_completion_tokens", "max_gen_toks", "max_new_tokens", "max_tokens"}
+_WHERE_THE_TASK_IS_GREEDY = {"temperature": LLEMMA_TEMPERATURE, "top_p": LLEMMA_TOP_P}
+_NAMES_OF_THE_LIMIT = {"max_gen_toks", *OTHER_NAMES_OF_THE_LIMIT}
 
 
 def agent_settings(task: Mapping[str, Any], *choices: Mapping[str, Any]) -> Settings:

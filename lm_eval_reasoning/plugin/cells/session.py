@@ -24,8 +24,8 @@ from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import taking_turns
 from lm_eval_reasoning.plugin.cells import checks, shards, units
-from lm_eval_reasoning.plugin.command import without_keys
 from lm_eval_reasoning.plugin.model_checks import naming_unknown_arguments
+from lm_eval_reasoning.plugin.secrets import redacted_results
 from lm_eval_reasoning.plugin.tracker import make_strict
 from lm_eval_reasoning.retrieval.depth import Depth
 from lm_eval_reasoning.runs.grid.folders import publishing
@@ -133,7 +133,7 @@ class HarnessSession:
 
     def _save(self, cell: Cell, results: dict[str, Any], tracker: Any) -> None:
         samples = results.pop("samples")
-        results = without_keys(results)
+        results = redacted_results(results)
         make_strict(tracker)
         with publishing(self._output, cell.folder) as scratch:
             tracker.output_path = str(scratch / "results.json")
