@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.errors import NewerFormatError, UserError
 from lm_eval_reasoning.runs import blame_figures
 from lm_eval_reasoning.runs.blame_log import BLAME_FORMAT, read_log
 from lm_eval_reasoning.runs.blame_losses import Blame
@@ -62,5 +62,5 @@ def _numbers(path: Path) -> dict[str, Any]:
     except (UserError, OSError):
         numbers: dict[str, Any] = json.loads(path.read_bytes())
     if numbers["format"] > BLAME_FORMAT:
-        raise ValueError(f"it has format {numbers['format']}. Upgrade lm-eval-reasoning")
+        raise NewerFormatError("it", numbers["format"], BLAME_FORMAT)
     return numbers

@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import NO_ROOM, atomic_path
+from lm_eval_reasoning.files import NO_ROOM, taking_turns, temporary_folder, write_together
 from lm_eval_reasoning.runs.processes import join_pool, no_collection, starting_workers
 from lm_eval_reasoning.runs.report import page, tables
 from lm_eval_reasoning.runs.report.blame import read_blame
@@ -38,12 +38,11 @@ WRITERS = {
 
 
 def write_report(root: Path, redacted: Redactor) -> Report:
-    report = read_report(root, redacted)
-    # All are written before any is put in place, so a failure leaves no mixture of two reports.
-    with ExitStack() as stack:
-        for name, write in WRITERS.items():
-            scratch = stack.enter_context(atomic_path(root / name))
-            scratch.write_text(write(report), encoding="utf-8", errors="replace", newline="")
+    # Reading takes its turn too, or a slow report of fewer runs would replace a later one.
+    turn = taking_turns(root / ".report.lock", f"Another report is running in {root}")
+    with turn if any(root.rglob("*.json*")) else nullcontext():  # a wrong folder stays as it is
+        report = read_report(root, redacted)
+        write_together({root / name: write(report) for name, write in WRITERS.items()})
     return report
 
 
@@ -59,9 +58,9 @@ def read_report(root: Path, redacted: Redactor) -> Report:
         skipped = "".join(f"\n  {path}: {text}" for path, text in folder.notes[:5])
         raise UserError(f"{root} holds no results. Give the --output_path of your runs.{skipped}")
     names = name_runs(folder.runs, redacted)
-    with tempfile.TemporaryDirectory() as scratch, no_collection():
+    with temporary_folder("lm-eval-report-") as scratch, no_collection():
         logged = (run for run in folder.runs if run.log_path.exists())
-        spools = {run: Path(scratch, str(number)) for number, run in enumerate(logged)}
+        spools = {run: scratch / str(number) for number, run in enumerate(logged)}
         _read_logs(folder, spools)
         packer = Packer(spools)
         for task in _progress(sorted({run.task for run in folder.runs}), "Comparing"):

@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from xxhash import xxh64_hexdigest
 
 from lm_eval_reasoning.contracts.record import LOG_FORMAT
+from lm_eval_reasoning.errors import NewerFormatError
 from lm_eval_reasoning.runs.report import details
 from lm_eval_reasoning.runs.report.results import NO_FILTER, Run
 
@@ -57,7 +58,7 @@ def read_log(run: Run, spool_path: Path) -> dict[str, list[Row]]:
             logged = _parsed(line)
             trace, doc_id = logged.get("trace") or {}, int(logged["doc_id"])
             if trace.get("format", LOG_FORMAT) > LOG_FORMAT:
-                raise ValueError(f"it has format {trace['format']}. Upgrade lm-eval-reasoning")
+                raise NewerFormatError("it", trace["format"], LOG_FORMAT)
             values = {n: logged[n] for n in logged.get("metrics", names) if n in logged}
             if doc_id not in spans:
                 length = spool.write(as_json(details.describe(logged, values)))

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -133,17 +132,6 @@ def study(tmp_path, monkeypatch):
 def compare():
     """`outcome` of a results file, and `roughly` of any value."""
     return type("Compare", (), {"file": staticmethod(outcome), "value": staticmethod(roughly)})
-
-
-@pytest.fixture(scope="session")
-def wait_for():
-    def wait(condition, seconds=300):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-
-    return wait
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 import json
+import os
 import resource
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from scipy import stats
@@ -153,7 +156,60 @@ def test_a_full_disk_keeps_the_last_report(write_run, report, tmp_path, capsys, 
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (status, named in capsys.readouterr().err) == (2, True)
     assert len((tmp_path / "leaderboard.csv").read_text().splitlines()) == 1 + len(before)
-    assert not list(tmp_path.glob(".*"))
+    assert not list(tmp_path.glob(".*.partial"))
+
+
+# Says when it has read the logs, and then waits for a line.
+PAUSED_REPORT = """
+import sys
+from lm_eval_reasoning.cli import main
+from lm_eval_reasoning.runs.report import build
+stock = build.boards_of
+build.boards_of = lambda *given: (print(flush=True), input(), stock(*given))[-1]
+sys.exit(main(["report", sys.argv[1]]))
+"""
+
+
+@pytest.fixture
+def paused_report(write_run, tmp_path, tmp_path_factory):
+    write_run("a", right(30))
+    temporary = tmp_path_factory.mktemp("temporary")
+    with subprocess.Popen(
+        [sys.executable, "-c", PAUSED_REPORT, tmp_path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(temporary)},
+    ) as process:
+        assert process.stdout.readline()
+        yield process, temporary
+        process.kill()
+
+
+def test_a_killed_report_leaves_no_texts_and_no_lock(paused_report, report, wait_for):
+    process, temporary = paused_report
+    assert list(temporary.glob("lm-eval-report-*/0"))
+    process.kill()
+    wait_for(lambda: not list(temporary.glob("lm-eval-report-*")))
+    assert len(report()) == 1
+
+
+def test_a_slow_report_does_not_replace_a_later_one(
+    paused_report, write_run, report, capsys, wait_for
+):
+    write_run("b", right(20))
+    with ThreadPoolExecutor(1) as pool:
+        later = pool.submit(report)
+        wait_for(lambda: later.done() or "Another report" in capsys.readouterr().err)
+        paused_report[0].communicate(b"\n")
+    assert paused_report[0].returncode == 0
+    assert len(later.result()) == 2
+    assert len(Path(paused_report[0].args[-1], "leaderboard.csv").read_text().splitlines()) == 3
+
+
+def test_a_log_of_a_later_release_is_named(write_run, read):
+    write_run("a", right(30), row=lambda _: {"trace": {"format": 99}})
+    (note,) = read().folder.notes
+    assert "it has format 99, and this release reads up to format 1. Upgrade" in note.text
 
 
 def test_score_against_k(write_run, read):
@@ -232,7 +288,7 @@ def test_keys_stay_out_and_the_same_results_give_the_same_files(write_run, repor
 
     def written():
         report()
-        return {path.name: path.read_text() for path in tmp_path.iterdir() if path.is_file()}
+        return {path.name: path.read_text() for path in tmp_path.glob("[!.]*.*")}
 
     first = written()
     assert len(first) == 4 and "sk-secret" not in "".join(first.values())
