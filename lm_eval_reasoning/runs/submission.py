@@ -7,9 +7,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tqdm import tqdm
+
 from lm_eval_reasoning.contracts.record import Record
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import atomic_path
+from lm_eval_reasoning.files import write_together
 from lm_eval_reasoning.runs.rescore_input import DEFAULT_FOLDER, SAMPLES_NAME
 from lm_eval_reasoning.runs.submission_scores import listed
 from lm_eval_reasoning.scorers.nli4ct import LABELS
@@ -38,9 +40,7 @@ def write_submissions(path: Path, tasks: Sequence[str], target: Path | None) -> 
         if file.resolve() in (log.resolve(), path.resolve()):
             raise UserError(f"--output_path would overwrite {file}. Name another file.")
         submissions.append(Submission(file, _entries(log)))
-    for file, entries in submissions:
-        with atomic_path(file) as scratch:
-            scratch.write_text(json.dumps(entries) + "\n", encoding="utf-8")
+    write_together({file: json.dumps(entries) + "\n" for file, entries in submissions})
     return submissions
 
 
@@ -49,7 +49,7 @@ def _find_logs(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
         raise UserError(f"There is no {path}. Name a run's --output_path or its sample log.")
     if path.is_dir():
         files = sorted(path.rglob("samples_*.jsonl"))
-        files = [file for file in files if DEFAULT_FOLDER not in file.relative_to(path).parts]
+        files = [file for file in files if not any(map(_is_apart, file.relative_to(path).parts))]
     elif path.suffix == ".json":  # a results file, whose name ends in the time of its logs
         logs = sorted(path.parent.glob("samples_*.jsonl"))
         files = [log for log in logs if path.stem.endswith(log.stem.rpartition("_")[2])]
@@ -71,6 +71,11 @@ def _find_logs(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
             names = "".join(f"\n  {file}" for file in own)
             raise UserError(f"{path} holds several runs of {task}. Name one of these:{names}")
     return {task: own[0] for task, own in found.items()}
+
+
+def _is_apart(folder: str) -> bool:
+    """A killed grid leaves the logs of its unfinished cell in a hidden folder."""
+    return folder == DEFAULT_FOLDER or folder.startswith(".")
 
 
 def _rows(log: Path) -> Generator[tuple[int, dict[str, Any]], None, None]:
@@ -113,7 +118,7 @@ def _entry(record: Record) -> Any:
 def _entries(log: Path) -> dict[str, Any]:
     entries, size = {}, None
     counts: Counter[str] = Counter()
-    for number, row in _rows(log):
+    for number, row in tqdm(_rows(log), f"Reading {log.name}", delay=2, leave=False):
         try:
             record = Record.from_log(row)
             key = str(record.doc["id"])

@@ -1,4 +1,9 @@
 import json
+import resource
+import shutil
+import signal
+import subprocess
+import sys
 
 import pytest
 from lm_eval.loggers import EvaluationTracker
@@ -107,6 +112,56 @@ def test_two_runs_or_a_cut_log_are_refused(run, tmp_path, capsys):
     log.write_bytes(log.read_bytes()[:-50])
     main(["submission", str(log)])
     assert "line 6 is no row" in capsys.readouterr().err
+
+
+# Sends itself a signal once its second file is written.
+STOPPED_SUBMISSION = """
+import os, sys
+from lm_eval_reasoning import cli, files
+flush, seen = files.flushed_size, []
+def flush_and_stop(path):
+    seen.append(flush(path))
+    if len(seen) == 2:
+        os.kill(os.getpid(), int(sys.argv[1]))
+files.flushed_size = flush_and_stop
+sys.exit(cli.main(sys.argv[2:]))
+"""
+
+
+def test_a_failure_leaves_the_earlier_submissions_and_nothing_else(run, tmp_path, capsys, wait_for):
+    run(["romqa"])
+    command = ["submission", str(tmp_path), f"--output_path={tmp_path}/out"]
+    assert main(command) == 0
+    files = sorted(tmp_path.glob("out/*"))
+    sizes = [file.stat().st_size for file in files]
+    assert sizes[0] < max(sizes), "the first file must fit on the disk"
+    for file in files:
+        file.write_text("earlier")
+
+    def is_as_before():
+        return [file.read_text() for file in tmp_path.glob("out/*")] == ["earlier"] * 3
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (sizes[0], limits[1]))
+    try:
+        status = main(command)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, is_as_before()) == (2, True)
+    assert "out/submission_romqa" in capsys.readouterr().err
+    for sent, status in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
+        stopped = [sys.executable, "-c", STOPPED_SUBMISSION, str(sent.value), *command]
+        assert subprocess.run(stopped).returncode == status
+        wait_for(is_as_before, 60)
+
+
+def test_the_unfinished_cell_of_a_killed_grid_is_no_second_run(run, tmp_path):
+    run(["romqa_open"])
+    (log,) = tmp_path.rglob("samples_*")
+    (tmp_path / ".batch/partial").mkdir(parents=True)
+    shutil.copy(log, tmp_path / ".batch/partial")
+    assert main(["submission", str(tmp_path)]) == 0
+    assert written(tmp_path, "romqa_open").parent == log.parent
 
 
 def test_an_open_log_without_the_newer_fields_rescores(run, tmp_path):
