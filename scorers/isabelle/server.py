@@ -7,17 +7,19 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from lm_eval_reasoning.errors import MissingExtraError, UserError
+from lm_eval_reasoning.files import if_killed, temporary_folder
 
 # Its image holds HOL-Library and HOL-Computational_Algebra too.
 SESSION = "HOL-Number_Theory"
@@ -28,6 +30,7 @@ SESSION_OPTIONS = [f"headless_consolidate_delay={CHECK_DELAY}"]
 # How long a working server may take beyond the limit that it was given.
 GRACE_SECONDS = 120
 STOP_SECONDS = 20
+SECONDS_TO_END_PROVERS = 3
 
 
 class CheckerDownError(Exception):
@@ -162,12 +165,13 @@ def isabelle_session(executable: str) -> Iterator[Session]:
         )
     except OSError as error:
         raise CheckerDownError(f"`isabelle server` did not start: {error}") from error
-    with process, tempfile.TemporaryDirectory(prefix="lm-eval-proofs-") as folder:
+    end = partial(_end_group, process.pid)
+    with process, if_killed(end), temporary_folder("lm-eval-proofs-") as folder:
         try:
             assert process.stdout
             server = Server(process.stdout.readline().decode(errors="replace"))
             try:
-                yield Session(server, folder)
+                yield Session(server, str(folder))
             finally:
                 # RuntimeError: no thread starts once the interpreter is exiting.
                 with suppress(CheckerDownError, subprocess.TimeoutExpired, RuntimeError):
@@ -175,4 +179,13 @@ def isabelle_session(executable: str) -> Iterator[Session]:
                     process.wait(STOP_SECONDS)
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                end(process.wait)
+
+
+def _end_group(leader: int, wait: Callable[[float], object] = time.sleep) -> None:
+    """Isabelle's provers have groups of their own. It ends them on SIGTERM, but not on SIGKILL."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            wait(SECONDS_TO_END_PROVERS)
+        os.killpg(leader, signal.SIGKILL)

@@ -5,8 +5,12 @@ The stand-in picks a reply by looking for words, so only the last test checks a 
 
 import asyncio
 import json
+import os
+import select
 import shutil
+import subprocess
 import sys
+import time
 
 import pytest
 
@@ -75,6 +79,44 @@ def test_one_isabelle_serves_every_batch_until_it_fails(isabelle):
     assert statuses == ["proved", "proved", "unchecked", "proved"]
     del checker
     assert [isabelle.commands.count(word) for word in ("session_start", "shutdown")] == [2, 2]
+
+
+# Like Isabelle, it stays, and on SIGTERM ends a prover that has a process group of its own.
+# Both hold the pipe `alive` open.
+LASTING_SERVER = """#!/bin/bash
+exec 3>"$(dirname "$0")/alive"
+set -m; sleep 100 & set +m
+trap "kill $!; exit" TERM
+%s
+wait
+"""
+OWNER = """
+import sys
+from lm_eval_reasoning.scorers.isabelle import Attempt, Checker, server
+server.STOP_SECONDS = 0.2
+checker = Checker(isabelle=sys.argv[1])
+print(checker.check([Attempt(sys.argv[2], "by simp")])[0].status, flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_isabelle_and_its_provers_end_with_our_process(isabelle, tmp_path, is_killed):
+    isabelle.command.write_text(LASTING_SERVER % isabelle.command.read_text().splitlines()[-1])
+    os.mkfifo(tmp_path / "alive")
+    command = [sys.executable, "-c", OWNER, isabelle.command, STATEMENT]
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner,
+        (tmp_path / "alive").open() as alive,
+    ):
+        assert owner.stdout.readline() == b"proved\n"
+        assert not select.select([alive], [], [], 0)[0]
+        owner.kill() if is_killed else owner.stdin.close()
+        assert select.select([alive], [], [], 60)[0]
+    deadline = time.monotonic() + 60
+    while isabelle.files[0].parent.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_a_header_that_runs_ml_never_reaches_isabelle(isabelle):
