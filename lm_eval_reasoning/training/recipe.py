@@ -91,10 +91,10 @@ class Recipe(Section):
 def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A file, or the name of a shipped recipe. Overrides of a group of settings are merged in."""
     written = read_settings(find_settings(name, SHIPPED.glob("*.yaml"), "recipe"))
-    return validate_settings(Recipe, _overlaid(written, overrides or {}), name)
+    return validate_settings(Recipe, overlaid(written, overrides or {}), name)
 
 
-def _overlaid(written: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def overlaid(written: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`lora.rank` names a setting of a group, for a command line with no JSON."""
     merged = dict(written)
     for setting, given in changes.items():
@@ -102,5 +102,5 @@ def _overlaid(written: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, 
         key = next((k for k in merged if field_name(str(k)) == field_name(outer)), outer)
         value = {inner: given} if inner else given
         is_group = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _overlaid(merged[key], value) if is_group else value
+        merged[key] = overlaid(merged[key], value) if is_group else value
     return merged

@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,7 @@ from tqdm import tqdm
 
 from lm_eval_reasoning.data.settings import read_settings
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import digest as full_digest
 from lm_eval_reasoning.runs.grid.spec import CONFIGS
 
 # Under these names, a word that happens to be a file's name is no input.
@@ -30,7 +30,8 @@ _BY_PRODUCT = re.compile(
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:12]
+    """Short enough for a folder's name."""
+    return full_digest(*parts)[:12]
 
 
 def _named_values(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from lm_eval_reasoning.runs.grid.spec import Settings
 from lm_eval_reasoning.runs.grid.variants import Variant, check_size
 from lm_eval_reasoning.runs.grid.work import Cell, Harness, Job, Selection, Training, Unit
 from lm_eval_reasoning.runs.keys import hidden, keys_in, without_keys
+from lm_eval_reasoning.training.recipe import read_recipe
 
 # These decide how a cell runs, and not what it finds.
 _INCIDENTAL = {"batch_size", "max_batch_size", "device", "confirm_run_unsafe_code"}
@@ -92,8 +93,6 @@ class Planner:
         """The training, and the settings that evaluate its result."""
         if not variant.train:
             return None, None
-        from lm_eval_reasoning.training.recipe import read_recipe
-
         changes = dict(variant.train)
         name = changes.pop("recipe")
         recipe = read_recipe(name, changes)

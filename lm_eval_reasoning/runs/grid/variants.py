@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.runs.grid.spec import Entry, Grid, Resources, Settings, refusal
+from lm_eval_reasoning.training.recipe import overlaid
 
 MAX_CELLS = 100_000
 _MAPPINGS = ("model_args", "metadata", "gen_kwargs", "train")
@@ -126,7 +127,7 @@ def _spelt_out(
     for *values, seed in product(*axes.values(), seeds):
         swept = [_nested(path, value) for path, value in zip(axes, values, strict=True)]
         changes = [layer.pop("train") for layer in swept if "train" in layer]
-        train = entry.train and reduce(_overlaid, changes, entry.train)
+        train = entry.train and reduce(overlaid, changes, entry.train)
         if train and seed is not None:
             train = train | {"seed": seed}
         shown = dict(zip(labels, values, strict=True))
@@ -174,13 +175,6 @@ def _stated(section: Grid | Entry) -> Layer:
 def _nested(path: str, value: Any) -> Layer:
     head, _, rest = path.partition(".")
     return {head: _nested(rest, value) if rest else value}
-
-
-def _overlaid(values: Layer, changes: Layer) -> Layer:
-    groups = {
-        k for k, v in changes.items() if isinstance(v, dict) and isinstance(values.get(k), dict)
-    }
-    return values | changes | {key: _overlaid(values[key], changes[key]) for key in groups}
 
 
 def _holds(values: Any, path: str) -> bool:
