@@ -126,7 +126,7 @@ class Corpus:
         else:
             reader = table_reader(lines, start, delimiter, titles)
         try:
-            for cells in table_body(reader, titles, header):
+            for cells in table_body(path, reader, titles, header):
                 place = f"{path}, line {reader.line_num}"
                 if "".join(cells[len(header) :]).strip() or len(cells) < _used(header):
                     raise UserError(

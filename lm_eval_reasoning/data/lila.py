@@ -1,6 +1,9 @@
 """Lila (Mishra et al., 2022), from the hub's Parquet conversion of allenai/lila."""
 
 from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
 
 from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.data.rows import Row, Text, read_rows, validate_row
@@ -24,11 +27,25 @@ class LilaRow(Row):
     # The collection that the row comes from. Some have a program as their answer.
     dataset: str = ""
 
+    @property
+    def has_gold(self) -> bool:
+        return bool(self.output_answer.strip() or self.output_program.strip())
+
+
+class _TypedRow(LilaRow):
+    """Outside the hub's Parquet files, a row with no gold is a slip, or a note under the table."""
+
+    @model_validator(mode="after")
+    def _needs_a_gold(self) -> Self:
+        if not self.has_gold:
+            raise ValueError("it needs an 'output_answer' or an 'output_program'")
+        return self
+
 
 def read_docs(path: Path, config: str) -> list[Doc]:
     is_parquet = path.suffix.lower() == ".parquet"
-    rows = _parquet_rows(path) if is_parquet else read_rows(path, LilaRow)
-    if not any(row.output_answer.strip() or row.output_program.strip() for row in rows):
+    rows = _parquet_rows(path) if is_parquet else read_rows(path, _TypedRow)
+    if not any(row.has_gold for row in rows):
         raise UserError(f"{path} has no row with an 'output_answer' or an 'output_program'.")
     return [row.model_dump() | {"dataset": row.dataset or config} for row in rows]
 

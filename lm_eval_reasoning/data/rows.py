@@ -33,6 +33,8 @@ _LONGEST_NAME = 200
 OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open}
 JSON_START = re.compile(r"\s*(\{|\[\s*[\[{\]])")
 _SPACE = re.compile(r"\s*")
+_FENCES = ("```", "~~~")
+_TOTAL = re.compile(r"(?i)(?:(?:grand|sub)[ -]?)?totals?:?|sum:?")
 
 
 class Row(BaseModel):
@@ -64,13 +66,14 @@ def _not_blank(text: str) -> str:
 
 
 def _as_list(value: Any) -> Any:
-    """A table cell holds a list as JSON. Any other single value is a list of one."""
-    if isinstance(value, str) and re.fullmatch(r"""\s*\[\s*(["'].*)?\]\s*""", value, re.DOTALL):
+    """Text in square brackets is a list, and must be JSON. Any other value is a list of one."""
+    if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
         try:
-            return json.loads(value)
-        except ValueError:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
             raise ValueError('write a list as JSON, such as ["first", "second"]') from None
-    return value if isinstance(value, list) else [value]
+    items = value if isinstance(value, list) else [value]
+    return ["" if is_missing(item) else item for item in items]
 
 
 Text = Annotated[str, AfterValidator(_not_blank)]
@@ -157,7 +160,7 @@ def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tu
     delimiter, titles, header = find_header(path, text, required)
     reader = table_reader(io.StringIO(text), text, delimiter, titles)
     try:
-        for cells in table_body(reader, titles, header):
+        for cells in table_body(path, reader, titles, header):
             place = f"line {reader.line_num}"
             if "".join(cells[len(header) :]).strip():
                 raise UserError(
@@ -169,15 +172,28 @@ def _table_rows(path: Path, text: str, required: Collection[str]) -> Iterator[tu
         raise UserError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
 
 
-def table_body(reader: Iterable[list[str]], titles: int, header: list[str]) -> Iterator[list[str]]:
-    """The rows below the header, but for empty ones and the headers of files that were joined."""
+def table_body(path: Path, reader: Any, titles: int, header: list[str]) -> Iterator[list[str]]:
+    """The rows below the header, but for empty ones, code fences and joined files' headers."""
+    last: list[str] = []
+    line = 0
     for cells in islice(reader, titles + 1, None):
         is_header = len(cells) == len(header) and all(
             field_name(cell[:_LONGEST_NAME]) == name
             for cell, name in zip(cells, header, strict=True)
         )
-        if not is_header and "".join(cells).strip():
+        if not is_header and "".join(cells).strip() not in ("", *_FENCES):
+            last, line = cells, reader.line_num
             yield cells
+    if _is_total(last):
+        raise UserError(
+            f"{path}, line {line} looks like a row of totals. Remove it or, if it is data, "
+            "move it above another row."
+        )
+
+
+def _is_total(cells: list[str]) -> bool:
+    worded = [cell.strip() for cell in cells if any(map(str.isalpha, cell))]
+    return len(worded) == 1 and bool(_TOTAL.fullmatch(worded[0]))
 
 
 def table_reader(lines: Iterable[str], opening: str, delimiter: str, titles: int) -> Any:

@@ -1,12 +1,11 @@
 """The two row formats of BehnamGhader, Miret and Reddy (2023): questions, and masked sentences."""
 
-import json
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from lm_eval_reasoning.data.rows import ProseRow, Text, is_missing
+from lm_eval_reasoning.data.rows import ProseRow, Text, Texts
 from lm_eval_reasoning.data.sources import Repository
 
 REPOSITORY = Repository(
@@ -16,26 +15,12 @@ MASK = "[MASK]"
 _ANY_MASK = re.compile(r"\[mask\]|<extra_id_0>", re.IGNORECASE)
 
 
-def _as_list(value: Any) -> Any:
-    """Text in square brackets is a list, and must be JSON. Any other value is a list of one."""
-    if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            raise ValueError('write a list as JSON, such as ["first", "second"]') from None
-    items = value if isinstance(value, list) else [value]
-    return ["" if is_missing(item) else item for item in items]
-
-
-Statements = Annotated[list[Text], BeforeValidator(_as_list)]
-
-
 class QuestionRow(ProseRow):
     question: Annotated[Text, AfterValidator(str.strip)]
     # The first is the truth. Any others are wrong options, not aliases.
-    answer: Annotated[Statements, Field(min_length=1)]
-    facts: Statements
-    gold_facts: Statements = Field(default_factory=list)
+    answer: Annotated[Texts, Field(min_length=1)]
+    facts: Texts
+    gold_facts: Texts = Field(default_factory=list)
     hypothesis: str = ""
 
 
@@ -61,10 +46,10 @@ def _with_alternative(targets: list[str]) -> list[str]:
 class MaskRow(ProseRow):
     query: Annotated[Text, AfterValidator(_with_one_mask)]
     # The first is the truth, and any others are wrong options.
-    target: Annotated[Statements, Field(min_length=1), AfterValidator(_distinct)]
-    facts: Statements
-    gold_facts: Statements = Field(default_factory=list)
+    target: Annotated[Texts, Field(min_length=1), AfterValidator(_distinct)]
+    facts: Texts
+    gold_facts: Texts = Field(default_factory=list)
 
 
 class RankingRow(MaskRow):
-    target: Annotated[Statements, AfterValidator(_distinct), AfterValidator(_with_alternative)]
+    target: Annotated[Texts, AfterValidator(_distinct), AfterValidator(_with_alternative)]

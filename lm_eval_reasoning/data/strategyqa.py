@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from lm_eval_reasoning.data.rows import Text, read_rows
-from lm_eval_reasoning.data.statements import REPOSITORY, QuestionRow, Statements
+from lm_eval_reasoning.data.rows import Text, Texts, read_rows
+from lm_eval_reasoning.data.statements import REPOSITORY, QuestionRow
 
 QA_SOURCE = REPOSITORY.file(
     "data/qa/strategyqa_test.json",
@@ -46,7 +46,7 @@ class YesNoRow(QuestionRow):
     """Takes StrategyQA's own rows too, whose answer is a boolean."""
 
     question: Annotated[Text, AfterValidator(_with_ending)]
-    answer: Annotated[Statements, BeforeValidator(_as_text), AfterValidator(_truth_first)]
+    answer: Annotated[Texts, BeforeValidator(_as_text), AfterValidator(_truth_first)]
 
 
 def read_exemplars(path: Path) -> list[QuestionRow]:

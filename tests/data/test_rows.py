@@ -7,7 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lm_eval_reasoning.data import rows
+from lm_eval_reasoning.data import lila, rows
+from lm_eval_reasoning.data.corpus import Corpus
 from lm_eval_reasoning.data.rows import Row, Text, Texts, read_rows
 from lm_eval_reasoning.errors import UserError
 
@@ -35,6 +36,7 @@ def read(folder, content, name="rows"):
         "\ufeffMy table;\r\n\r\n QUESTION ;Gold-facts;\r\n;;\r\nWhy, then?;1;\r\n",
         "sep=\t\nquestion\tgold_facts\nWhy, then?\t1\nquestion\tgold_facts\n",
         'gold_facts, question\n1, "Why, then?"',
+        '```csv\nquestion,gold_facts\n"Why, then?",1\n```\n',
         "gold_facts|question\r1|Why, then?",
     ],
 )
@@ -61,6 +63,7 @@ def test_compressed_files(tmp_path):
         ("question,gold_facts\nWhy, then?,1\n", "line 2: 3 cells under 2"),
         ('question,gold_facts\n"open,1\nnext,2\n', "Check its quotes"),
         ("question,gold_facts\na,\"['x', 'y']\"\n", "write a list as JSON"),
+        ("question,gold_facts\na,1\nGrand Total,1.00\n\n", "line 3 looks like a row of totals"),
         ("question,facts\na,b\n", "no column named gold_facts"),
         ("question,gold_facts\n", "no rows"),
         ("", "no rows"),
@@ -100,3 +103,21 @@ def test_any_file_gives_rows_or_a_message(tmp_path, content):
         assert all(item.question.strip() for item in read(tmp_path, content))
     except UserError as error:
         assert str(tmp_path) in str(error)
+
+
+def test_what_stands_under_a_table_is_no_question_and_no_passage(tmp_path):
+    path, table = tmp_path / "rows.csv", "input,output_answer\nTotal,2\nWhat is 1 + 2?,3\n"
+
+    def questions():
+        return [doc["input"] for doc in lila.read_docs(path, "addsub")]
+
+    def passages():
+        return [entry.text for entry in Corpus([path], text_field="input")]
+
+    for texts in (questions, passages):
+        path.write_text(f"```\n{table}```\n")
+        assert texts() == ["Total", "What is 1 + 2?"]
+        for footer in ("Total,5", "TOTAL,", "Exported on Monday"):
+            path.write_text(table + footer)
+            with pytest.raises(UserError, match="line 4"):
+                texts()
