@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeAlias
 
@@ -59,3 +60,10 @@ def unpack(archive: Path, name: str, folder: Path) -> Path:
             f"Delete it, or {', or '.join(ARCHIVE.alternatives)}."
         ) from None
     return target
+
+
+def atomic_path_under_lock(path: Path) -> AbstractContextManager[Path]:
+    """With no other writer, a scratch file is one that a killed run left. It may be gigabytes."""
+    for abandoned in path.parent.glob(f".{path.name}.*.partial*"):
+        abandoned.unlink()
+    return atomic_path(path)

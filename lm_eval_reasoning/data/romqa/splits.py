@@ -11,11 +11,10 @@ from filelock import FileLock
 from pydantic_core import from_json, to_json
 
 from lm_eval_reasoning.contracts.record import Doc
-from lm_eval_reasoning.data.romqa.files import Setting
+from lm_eval_reasoning.data.romqa.files import Setting, atomic_path_under_lock
 from lm_eval_reasoning.data.romqa.records import Pool, read_records
 from lm_eval_reasoning.data.sources import cache_folder, file_hash
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import atomic_path
 
 CACHE_FORMAT = 1
 # A smaller file is read in a moment, so it is not worth a place in the cache.
@@ -64,9 +63,11 @@ class _Cache:
         with FileLock(self._path.with_suffix(".lock")):
             if self._path.is_file():
                 return
-            for abandoned in self._path.parent.glob(f".{self._path.name}.*.partial*"):
-                abandoned.unlink()
-            with atomic_path(self._path) as scratch, self._opened(scratch) as database, database:
+            with (
+                atomic_path_under_lock(self._path) as scratch,
+                self._opened(scratch) as database,
+                database,
+            ):
                 database.execute("CREATE TABLE docs (place INTEGER PRIMARY KEY, doc)")
                 database.execute("CREATE TABLE pools (place INTEGER PRIMARY KEY, size, packed)")
                 for place, record in enumerate(read_records(source, setting)):

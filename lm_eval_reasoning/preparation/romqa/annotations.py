@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
+from unicodedata import normalize
 
 from pydantic import BeforeValidator
 
@@ -80,6 +81,7 @@ def read_annotations(path: Path, split: str) -> Iterator[Question]:
         constraints = [
             Constraint(c.prop, c.other_ent, c.prop_dir, c.truthy) for c in row.constraints
         ]
-        yield Question(
-            row.id, row.cluster_id, row.question, constraints, row.complete_answer, candidates
-        )
+        text = normalize("NFC", row.question)
+        yield Question(row.id, row.cluster_id, text, constraints, row.complete_answer, candidates)
+    if not seen:
+        raise UserError(f"{path} holds no rows.")

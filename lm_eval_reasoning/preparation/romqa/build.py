@@ -14,10 +14,10 @@ from more_itertools import chunked
 from tqdm import tqdm
 
 from lm_eval_reasoning.data.romqa import Setting, file_name
+from lm_eval_reasoning.data.romqa.files import atomic_path_under_lock
 from lm_eval_reasoning.data.romqa.records import ORIGINS, Origin
 from lm_eval_reasoning.data.sources import file_hash
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.preparation.romqa.annotations import annotation_files, read_annotations
 from lm_eval_reasoning.preparation.romqa.database import BUILD_FORMAT, Database, open_database
 from lm_eval_reasoning.preparation.romqa.graph import GRAPH_TABLES, build_graph
@@ -122,8 +122,8 @@ def prepare_romqa(asked: Build) -> Iterator[str]:
             },
             "without_label": _without_label(work, records),
         }
-    with atomic_path(folder / "about.json") as scratch:
-        scratch.write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
+        with atomic_path_under_lock(folder / "about.json") as scratch:
+            scratch.write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
     yield f"Scores on this data ({about['data']}) cannot be compared with the paper's."
 
 
@@ -197,7 +197,7 @@ def _add_evidence(work: Database, records: Records, setting: Setting, split: str
 
 
 def _write_streams(path: Path, streams: Iterable[bytes]) -> Path:
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
+    with atomic_path_under_lock(path) as scratch, scratch.open("wb") as file:
         file.writelines(streams)
         file.write(bz2.compress(b"\n]\n"))
     return path

@@ -36,25 +36,38 @@ CREATE INDEX trips_by_object ON trips (obj, prop, subj);
 DELETE FROM docs WHERE id NOT IN (SELECT doc FROM evidence);
 DROP TABLE spans;
 """
+_NAME_SOURCES = ("wikidata", "annotations")
 _REMEMBERED_NAMES = 100_000
 
 
 def build_graph(graph: Database, trex: Path, wikidata: Path, asked: Iterable[Question]) -> None:
     """`asked` are annotated questions, whose entities need names even if they are in no fact."""
+    if graph.progress("linked"):
+        return
+    graph.use("trex")
+    read_trex(trex, graph)
+    _forget_other_names(graph)
     if not graph.progress("wikidata"):
-        graph.use("trex")
-        read_trex(trex, graph)
-        graph.use("wikidata", "annotations")
         read_wikidata(wikidata, _wanted(graph, asked), graph)
-    if not graph.progress("linked"):
-        with tqdm(desc="Joining facts to names", bar_format="{desc} [{elapsed}]"):
-            graph.executescript(_LINK)
-        graph.save("linked", True)
+    with tqdm(desc="Joining facts to names", bar_format="{desc} [{elapsed}]"):
+        graph.executescript(_LINK)
     if not graph.column("SELECT 1 FROM trips LIMIT 1"):
         raise UserError(
             f"{wikidata} names the subject, property and object of no T-REx triple. "
             "It must be a full dump, with English labels and with properties."
         )
+    graph.use(*_NAME_SOURCES)
+    graph.save("linked", True)
+
+
+def _forget_other_names(graph: Database) -> None:
+    """A dump shows itself cut off or wrong only at its end. Replacing it must not cost T-REx."""
+    sources = [graph.inputs[name] for name in _NAME_SOURCES]
+    if graph.progress("named from", sources) != sources:
+        for table in TABLES.values():
+            graph.execute(f"DELETE FROM {table}")
+        graph.execute("DELETE FROM progress WHERE step IN ('wikidata', 'wikidata_place')")
+    graph.save("named from", sources)
 
 
 def _wanted(graph: Database, asked: Iterable[Question]) -> dict[str, set[int]]:

@@ -4,6 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -58,17 +59,25 @@ def _parts(source: Path) -> list[tuple[str, Iterator[Any]]]:
         if source.suffix.lower() == ".zip":
             raise UserError(f"{source} is no whole zip file. Download it again.")
         return [(str(path), file_items(path)) for path in trex_files(source)]
-    with zipfile.ZipFile(source) as zipped:
+    with _opened_zip(source) as zipped:
         names = sorted(name for name in zipped.namelist() if _is_data(Path(name).name))
     return [(f"{source}, {name}", _member_items(source, name)) for name in names]
 
 
 def _member_items(archive: Path, name: str) -> Iterator[Any]:
+    with _opened_zip(archive) as zipped, zipped.open(name) as member:
+        yield from json_items(member, f"{archive}, {name}")
+
+
+@contextmanager
+def _opened_zip(archive: Path) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(archive) as zipped, zipped.open(name) as member:
-            yield from json_items(member, f"{archive}, {name}")
-    except (zipfile.BadZipFile, zlib.error) as error:
+        with zipfile.ZipFile(archive) as zipped:
+            yield zipped
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise UserError(f"{archive} is damaged: {error}. Download it again.") from None
+    except RuntimeError as error:  # a password, or Deflate64, which Windows uses for large files
+        raise UserError(f"Cannot read {archive}: {error}. Unpack it and name the folder.") from None
 
 
 def read_trex(source: Path, graph: Database) -> None:

@@ -271,16 +271,23 @@ def test_other_inputs_are_refused_but_may_share_the_graph(prepare, built, tmp_pa
     [
         ("cut.json.bz2", bz2.compress(dump())[:-30], "may be cut off"),
         ("cut.json", dump()[:-10], "is cut off"),
+        ("cut_at_a_list.json", dump().rpartition(b"}")[0], "is cut off"),
+        ("cut.jsonl", dump()[2:-10], "last line of"),
+        ("null.json", dump().replace(b'"Velport"', b"null"), "line 17, field 'labels.en.value'"),
+        ("german.json", dump().replace(b'"en"', b'"de"'), "with English labels"),
         ("indented.json", json.dumps(json.loads(dump()), indent=1).encode(), "one entity a line"),
     ],
-    ids=["bz2", "plain", "indented"],
+    ids=["bz2", "plain", "at a list", "lines", "null", "german", "indented"],
 )
 def test_a_bad_dump_is_refused_and_can_be_replaced(
-    prepare, built, tmp_path, capsys, name, content, message
+    prepare, built, tmp_path, capsys, monkeypatch, name, content, message
 ):
+    monkeypatch.setattr(wikidata, "_LINES_PER_SAVE", 5)
+    content = content.replace(b"Al Alson", b"An old name")
     (tmp_path / name).write_bytes(content)
     prepare(tmp_path, "--settings", "gold", "--wikidata", tmp_path / name)
     assert message in capsys.readouterr().err
+    monkeypatch.delattr(trex, "_add")  # T-REx is not read again
     (tmp_path / "whole.json.gz").write_bytes(gzip.compress(dump()))
     prepare(tmp_path, "--settings", "gold", "--wikidata", tmp_path / "whole.json.gz")
     assert read(tmp_path / "gold/dev.json.bz2") == read(built / "gold/dev.json.bz2")
@@ -292,3 +299,37 @@ def test_a_folder_of_real_files_is_never_overwritten(prepare, tmp_path, capsys):
     prepare(tmp_path)
     assert "already holds RoMQA files" in capsys.readouterr().err
     assert (tmp_path / "gold/dev.json.bz2").read_text() == "precious"
+
+
+def test_a_finished_graph_refuses_another_dump(prepare, built, tmp_path, capsys):
+    (tmp_path / "other.json").write_bytes(dump())
+    prepare(built, "--settings", "gold", "--wikidata", tmp_path / "other.json")
+    assert "graph.sqlite was built with another wikidata" in capsys.readouterr().err
+
+
+def test_accents_are_joined_to_their_letters(prepare, tmp_path):
+    (tmp_path / "dump.json").write_bytes(dump().replace(b"Al Alson", "Zoe\u0308".encode()))
+    prepare(tmp_path, "--settings", "gold", "--wikidata", tmp_path / "dump.json")
+    records = read(tmp_path / "gold/dev.json.bz2")
+    assert {c["text"] for r in records for c in r["candidates"] if key(c) == "Q1"} == {"Zo\xeb"}
+
+
+def test_empty_annotations_are_refused(prepare, tmp_path, capsys):
+    (tmp_path / "dev.unaligned.json").write_text("[]")
+    prepare(tmp_path, "--settings", "gold", "--annotations", tmp_path)
+    assert "dev.unaligned.json holds no rows" in capsys.readouterr().err
+
+
+def test_a_zip_that_python_cannot_unpack_is_named(prepare, tmp_path, capsys):
+    with zipfile.ZipFile(tmp_path / "trex.zip", "w") as zipped:
+        zipped.writestr("a.json", "[]")
+        zipped.getinfo("a.json").compress_type = 9  # Deflate64
+    prepare(tmp_path, "--settings", "gold", "--trex", tmp_path / "trex.zip")
+    assert "Unpack it and name the folder" in capsys.readouterr().err
+
+
+def test_what_a_killed_build_was_writing_is_removed(prepare, tmp_path):
+    (tmp_path / "gold").mkdir()
+    (tmp_path / "gold/.dev.json.bz2.0f.partial").touch()
+    prepare(tmp_path, "--settings", "gold")
+    assert not list(tmp_path.rglob("*.partial"))
