@@ -26,7 +26,6 @@ def main(arguments: list[str]) -> None:
         raise UserError("--limit and --max_length must be 1 or more.")
     if (given.max_length or given.num_fewshot) and not given.tokenizer:
         raise UserError("--max_length and --num_fewshot are about tokens. Add --tokenizer NAME.")
-    from lm_eval_reasoning.plugin.evaluator import compiling_templates_once
     from lm_eval_reasoning.plugin.launch import load_tasks
     from lm_eval_reasoning.runs.profile import load_tokenizer, profile
 
@@ -38,7 +37,5 @@ def main(arguments: list[str]) -> None:
         for path, facts in getattr(task, "data_files", {}).items():
             print(f"  {path}  sha256 {facts['sha256']}{'' if facts['pinned'] else ' (unpinned)'}")
         if given.stats or tokenizer:
-            with compiling_templates_once():
-                found = profile(task, tokenizer, given.num_fewshot, given.limit)
-            for line in found.lines():
+            for line in profile(task, tokenizer, given.num_fewshot, given.limit).lines():
                 print(f"  {line}")
