@@ -1,5 +1,6 @@
 """The kinds of answer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from lm_eval_reasoning.scorers.math import trees, units
@@ -64,6 +65,8 @@ class Unordered:
 
     items: tuple["Answer", ...]
     is_set: bool = False
+    # "and" or "or", where the items are conditions and that word changes their meaning.
+    link: str | None = None
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,16 @@ def is_name(answer: Answer) -> bool:
             for part in parts
         )
     return kind in ("variable", "apply")
+
+
+def letter_of(name: Answer) -> str:
+    return name.value[1] if isinstance(name, Scalar) and name.value[0] == "variable" else ""
+
+
+def are_roots(items: Iterable[Answer]) -> bool:
+    """In `x_1 = 1, x_2 = 2` the subscripts only count the solutions."""
+    stems = {letter_of(item.left).partition("_")[0] for item in items if isinstance(item, Equation)}
+    return len(stems) == 1 and stems != {""}
 
 
 def _mentions(value: Answer, name: Answer) -> bool:

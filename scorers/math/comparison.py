@@ -18,6 +18,8 @@ from lm_eval_reasoning.scorers.math.answers import (
     Scalar,
     Text,
     Unordered,
+    are_roots,
+    letter_of,
 )
 from lm_eval_reasoning.scorers.math.numeric import Value
 from lm_eval_reasoning.scorers.math.probing import OutOfWorkError, Prober
@@ -88,10 +90,10 @@ class _Comparison:
         return recast is not None and self.same(gold, recast)
 
     def _scalars(self, gold: Scalar, other: Scalar) -> bool:
+        if units.conflict(gold.unit, other.unit):
+            return False
         if gold.unit and other.unit and gold.unit != other.unit:
-            # 180° is pi radians, but no other two units are ever converted.
-            is_angle = {gold.unit, other.unit} == {units.DEGREE, "rad"}
-            return is_angle and self.prober.equal(gold.pure_value, other.pure_value)
+            return self.prober.equal(gold.pure_value, other.pure_value)
         if self.prober.equal(gold.value, other.value) and not self._rescales(gold, other.unit):
             return True
         if gold.unit == other.unit:
@@ -107,8 +109,11 @@ class _Comparison:
         return unit == units.DEGREE and ("constant", "pi") in trees.walk(gold.value)
 
     def _lists(self, gold: Unordered, other: Unordered) -> bool:
+        if {gold.link, other.link} == {"and", "or"}:
+            return False
         gold_values, other_values = _named_values(gold), _named_values(other)
-        if (gold_values is None) != (other_values is None) and not _are_roots(gold, other):
+        only_one_is_named = (gold_values is None) != (other_values is None)
+        if only_one_is_named and not are_roots(gold.items + other.items):
             # "x = 1, y = 2" is "1, 2" and not "2, 1".
             return self._in_order(gold_values or gold.items, other_values or other.items, self.same)
         return self._in_any_order(self._members(gold), self._members(other), self.same)
@@ -181,12 +186,12 @@ def _recast(answer: Answer, like: Answer) -> Answer | None:
         case Equation(Ordered(_, names), Ordered(_, values)), Unordered(items) if len(names) == len(
             values
         ) and _named_values(like):
-            return Unordered(tuple(map(Equation, names, values)))
+            return Unordered(tuple(map(Equation, names, values)), link="and")
         case Equation(assignment=(_, value)), _ if not isinstance(like, Unordered) or isinstance(
             value, Unordered
         ):
             return value
-        case Unordered(), Ordered() | Matrix() if named := _named_values(answer):
+        case Unordered(link="and" | None), Ordered() | Matrix() if named := _named_values(answer):
             return Ordered("()", named)
         case Ordered("[]", items), Unordered() if len(items) > 2:
             return Unordered(items)  # A list as Python prints it. Two items would be an interval.
@@ -209,25 +214,10 @@ def _named_values(answer: Unordered) -> tuple[Answer, ...] | None:
     )
     if len(named) != len(answer.items) or len(named) < 2:
         return None
-    by_letter = {_letter(name): value for name, value in named.items()}
+    by_letter = {letter_of(name): value for name, value in named.items()}
     if any(by_letter.keys() <= alphabet for alphabet in _ALPHABETS_OF_COORDINATES):
         return tuple(by_letter[letter] for letter in sorted(by_letter))
     return tuple(named.values())
-
-
-def _letter(name: Answer) -> str:
-    return name.value[1] if isinstance(name, Scalar) and name.value[0] == "variable" else ""
-
-
-def _are_roots(*answers: Unordered) -> bool:
-    """In `x_1 = 1, x_2 = 2` the subscripts only count the solutions."""
-    stems = {
-        _letter(item.left).partition("_")[0]
-        for answer in answers
-        for item in answer.items
-        if isinstance(item, Equation)
-    }
-    return len(stems) == 1 and stems != {""}
 
 
 def _moved_left(left: Answer, right: Answer) -> trees.Tree | None:

@@ -40,9 +40,11 @@ _END_OF_ANSWER = re.compile(
 _LETTER_WRAPPERS = re.compile(r"\\(?:text|textbf|mathrm|mathbf|boxed)\b|\\[()\[\]]|[${}*]")
 _LETTER = re.compile(
     r"(?:(?i:option|choice) )?(?:[(\[]([A-Za-z])[)\]](?![(^])|([A-Z])(?=[.):,]|$| [-–—(] ?\w| \d))"
-    r"|[^()]{1,40} \(([A-Z])\)$"
+    r"|(?![^()]{0,40}\b(?:not|but|except)(?: option| choice)? \()[^()]{1,40} \(([A-Z])\)$"
 )
-_SECOND_LETTER = re.compile(r"(?:[ ,/&]|and|or)+\(?[A-Z](?:[).,]|$)|.{1,40} or \([A-Z]\)")
+_SECOND_LETTER = re.compile(
+    r"(?:[).](?=,? (?:and|or) ))?(?:[ ,/&]|and|or)+\(?[A-Z](?:[).,]|$)|.{1,40} or \([A-Z]\)"
+)
 _OPTION_IS_CORRECT = re.compile(r"\b(?i:option|choice) [*(]{0,3}([A-Z])[*)]{0,3} is correct")
 
 

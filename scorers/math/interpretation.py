@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
-from lm_eval_reasoning.scorers.math import regions, trees, vocabulary
+from lm_eval_reasoning.scorers.math import regions, trees, units, vocabulary
 from lm_eval_reasoning.scorers.math.answers import (
     Answer,
     Equation,
@@ -19,6 +19,7 @@ from lm_eval_reasoning.scorers.math.answers import (
     is_name,
 )
 from lm_eval_reasoning.scorers.math.expressions import expression, scalar
+from lm_eval_reasoning.scorers.math.lists import as_list
 from lm_eval_reasoning.scorers.math.probing import Prober
 from lm_eval_reasoning.scorers.math.trees import Tree, UnreadableError
 
@@ -57,7 +58,7 @@ class _Interpreter:
         if any(isinstance(item, Inequality | Region) or _is_interval(item) for item in items):
             with suppress(UnreadableError):
                 return self._joint_condition(items, separators)
-        return Unordered(items)
+        return as_list(items, separators)
 
     def _items(self, parts: tuple[Tree, ...]) -> tuple[Answer, ...]:
         choices = [choice for part in parts for choice in _sign_choices(part)]
@@ -179,6 +180,7 @@ class _Interpreter:
         return (
             isinstance(left, Scalar)
             and isinstance(right, Scalar)
+            and not units.conflict(left.unit, right.unit)
             and self.prober.equal(left.pure_value, right.pure_value)
         )
 

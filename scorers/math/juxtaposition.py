@@ -20,9 +20,9 @@ def multiply_or_apply(factors: Sequence[Tree]) -> Tree:
     for factor in reversed(factors):
         if _core(factor)[0] == "function":
             done.append((_call(factor, done), True))
-        elif factor[0] == "variable" and done and _are_arguments(factor[1], _core(done[-1][0])):
+        elif done and (name := _function_name(factor, _core(done[-1][0]))):
             following = done.pop()[0]
-            applied = ("apply", factor[1], *_core(following)[2:])
+            applied = ("apply", name, *_core(following)[2:])
             done.append((_replace_core(following, applied), False))
         else:
             done.append((factor, False))
@@ -65,11 +65,17 @@ def _mixed_number(first: Tree, second: Tree) -> Tree | None:
     return _replace_core(second, ("sum", first, fraction))
 
 
-def _are_arguments(name: str, following: Tree) -> bool:
-    """u(t) and f(x + 1) are values of functions, and a(x + 1) is a product."""
+def _function_name(factor: Tree, following: Tree) -> str | None:
+    """u(t), f'(x + 1) and f^{-1}(x) are values of functions, and a(x + 1) is a product."""
     if following[:2] != ("brackets", "()"):
-        return False
-    return name == "f" or len(following) > 3 or following[2][0] in ("number", "variable")
+        return None
+    match factor:
+        case ("power", ("variable", "f"), exponent) if power := _whole_number(exponent):
+            return f"f^{power}"
+        case ("variable", str(name)):
+            is_plain = len(following) > 3 or following[2][0] in ("number", "variable")
+            return name if is_plain or name.rstrip("'") == "f" else None
+    return None
 
 
 def _call(head: Tree, following: list[tuple[Tree, bool]]) -> Tree:

@@ -85,8 +85,14 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
 _SET_BUILDER = re.compile(r" ?(\\?[A-Za-z]+) ?(?:\\in ?(?:\\mathbb ?\{R\}|R) ?)?[|:]")
 _PROSE = re.compile(rf"(?:[^\W_]|[ ,.'{TEXT_MARK}]|(?<=[a-z]{{2}})-)*")
 _PYTHON_LOGIC = re.compile(r"(?<=\)) ([&|]) (?=\()")
+_ROMAN_NUMERAL = re.compile("[IVX]{2,}")
+_GREEK = "|".join(sorted(vocabulary.VARIABLES))
+_OPERANDS = {
+    "Delta": re.compile(rf" ?{TEXT_MARK}?((?![A-Z]{{3}})[A-Za-z]|\\(?:{_GREEK})(?![A-Za-z]))"),
+    "angle": re.compile(rf" ?{TEXT_MARK}?([A-Z]{{3}})(?![A-Za-z_'])"),
+}
 _WHOLE_LOG_BASE = re.compile(r"\d++(?= ?[^\s\d+\-*/,)}])|\d")
-_ORDINAL_ENDING = re.compile(rf" ?(?:\^ ?\{{ ?)?{TEXT_MARK}?(?:st|nd|rd|th) ?\}}?$")
+_ORDINAL_ENDING = re.compile(rf" ?(?:\^ ?\{{ ?)?{TEXT_MARK}?(st|nd|rd|th) ?\}}?$")
 
 
 def tokenise(text: str, dialect: Dialect) -> list[Lexeme]:
@@ -174,7 +180,7 @@ class _Lexer:
     def _read_unit(self, found: re.Match[str]) -> bool:
         if self.awaited_arguments:
             return False
-        if not self.item_has_variable and _ORDINAL_ENDING.match(self.text, self.position):
+        if self._at_ordinal_ending():
             self.position = len(self.text)
             return True
         if found.lastgroup != "word" and found[0] not in ("°", r"\Omega", r"\mu", r"\AA"):
@@ -189,6 +195,15 @@ class _Lexer:
             self.position = unit.end
             self._emit(*(("POSTFIX", "°") if unit.name == units.DEGREE else ("UNIT", unit.name)))
         return unit is not None
+
+    def _at_ordinal_ending(self) -> bool:
+        """Only after a whole number and its own ending: `2st` and `\\pi rd` are products."""
+        ending = _ORDINAL_ENDING.match(self.text, self.position)
+        if not ending or self.item_has_variable or not self.text[self.position - 1].isdecimal():
+            return False
+        is_teen = self.text[: self.position - 1].endswith("1")
+        usual = {"1": "st", "2": "nd", "3": "rd"}.get(self.text[self.position - 1], "th")
+        return ending[1] == ("th" if is_teen else usual)
 
     def _read_numeral(self, found: re.Match[str]) -> None:
         digits = found["digits"] or found["bracketed_digits"]
@@ -250,10 +265,20 @@ class _Lexer:
         elif name in vocabulary.CONSTANTS:
             self._emit("LEAF", ("constant", vocabulary.CONSTANTS[name]))
         elif name in vocabulary.VARIABLES:
-            self._emit_variable(name)
+            self._emit_variable(self._with_its_operand(name))
         else:
             return False
         return True
+
+    def _with_its_operand(self, name: str) -> str:
+        """Δx and ∠ABC are one name each, so their letters never cancel or change places."""
+        pattern = _OPERANDS.get(name)
+        operand = pattern.match(self.text, self.position) if pattern else None
+        if not operand:
+            return name
+        self.position = operand.end()
+        written = operand[1].removeprefix("\\")
+        return f"{name} {min(written, written[::-1]) if name == 'angle' else written}"
 
     def _read_word(self, found: re.Match[str]) -> None:
         word = found["letters"]
@@ -284,6 +309,8 @@ class _Lexer:
         """Whether a run of letters is a word, as `east` is, or a product, as `xyz` is."""
         if found["mark"]:
             return len(letters) > 1
+        if self.is_prose and _ROMAN_NUMERAL.fullmatch(letters):
+            return True
         if letters.lower() == "no" or (self._previous() == "WORD" and self.is_prose):
             return True
         if not self.dialect.letter_runs_are_words or letters in ascii_lowercase:

@@ -105,6 +105,9 @@ _REWRITES = [
         (r"(?<=[\w)}]) ?[.,;]$|(?<=[\]%°]) ?[.,;]$", ""),
     ]
 ]
+_VECTOR = r"\\(?:mathbf|boldsymbol|vec|overrightarrow|hat) ?(?:\{[A-Za-z]{1,2}\}|[a-z])"
+# It does not commute, so it gets a name that the grammar does not read.
+_CROSS_PRODUCT = re.compile(rf"({_VECTOR}[ )]{{0,4}})(?:\\times|×)(?=[ (]{{0,4}}{_VECTOR})")
 _SYSTEM = re.compile(r"\\begin\{(cases|aligned|align\*?)\}(.*?)(?:\\\\ ?)?\\end\{\1\}")
 _TYPESET_THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,) *+(?=\d{3}(?!\d))")
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.^_/])(?<!\d )[1-9]\d{0,2}(?: \d{3})+(?![\d/]| \d)")
@@ -115,6 +118,7 @@ _BRACED_CHARACTER = re.compile(r"(?<=[_^])\{(\w)\}(?!\d)")
 def normalise(answer: str) -> str:
     """`answer` without its layout: delimiters, sizes, fonts, spacing and Unicode signs."""
     text = _TYPESET_THOUSANDS.sub("", answer)
+    text = _CROSS_PRODUCT.sub(r"\1\\cross ", text)
     text = text.translate(_TRANSLATION) if text.isascii() else _spell_unicode(text)
     text = _COMMAND.sub(_replace_command, text)
     text = " ".join(_unwrap(text).split())

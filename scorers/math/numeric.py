@@ -36,11 +36,13 @@ class Point(NamedTuple):
     outlier: str | None = None
     outlier_factor: int = 1
     whole_numbers: bool = False
+    # Puts the outlier exactly here.
+    outlier_value: Fraction | None = None
 
     def value_of(self, name: str) -> Fraction:
         value = _arbitrary(name, self.seed) * self.scale
         if name == self.outlier:
-            value *= self.outlier_factor
+            value = self.outlier_value or value * self.outlier_factor
         return Fraction(round(value)) if self.whole_numbers else value
 
 

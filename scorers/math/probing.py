@@ -1,11 +1,13 @@
 """Decide whether two expressions are equal: exactly, then at probe points, then with SymPy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Context, Decimal
 from fractions import Fraction
 
 from lm_eval_reasoning.scorers.math import numeric, oversized, trees
 from lm_eval_reasoning.scorers.math.numeric import Point, Status, Value
+from lm_eval_reasoning.scorers.math.points import FIRST_POINT, piece_points, probe_points
 from lm_eval_reasoning.scorers.math.trees import Tree
 
 MAX_STEPS = 60_000
@@ -13,10 +15,6 @@ MAX_STEPS = 60_000
 # A tolerance is for numbers. In a formula it only forgives the last digits of a float.
 _MAX_FORMULA_TOLERANCE = Fraction(1, 10**9)
 _AGREEMENTS_NEEDED = 2
-_SMOOTH_CALLS = {"sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "exp"}
-_SMOOTH_CALLS |= {"factorial", "binomial", "percent", "degree"}
-_STEPWISE_CALLS = {"floor", "ceil", "gcd", "lcm", "fac2"}
-_FIRST_POINT = Point()
 
 
 class OutOfWorkError(Exception):
@@ -31,6 +29,7 @@ class Prober:
         self._steps = 0
         self._values: dict[tuple[Tree, Point, int], Value] = {}
         self._has_simplified = False
+        self._spare: Prober | None = None
 
     def spend(self, steps: int) -> None:
         self._steps += steps
@@ -66,7 +65,7 @@ class Prober:
     def value(self, tree: Tree) -> Value:
         if tree[0] == "number":
             return Value(Status.EXACT, 0, tree[1])
-        return self._evaluate_together([tree], _FIRST_POINT)[0][0]
+        return self._evaluate_together([tree], FIRST_POINT)[0][0]
 
     def _may_simplify(self, *sides: Tree) -> bool:
         """Once a comparison, and only if neither side can be evaluated."""
@@ -75,7 +74,7 @@ class Prober:
         )
 
     def _exact(self, tree: Tree) -> Value:
-        return self._evaluate(tree, _FIRST_POINT, numeric.BASE_PRECISION)
+        return self._evaluate(tree, FIRST_POINT, numeric.BASE_PRECISION)
 
     def _probe(self, gold: Tree, other: Tree, tolerance: Fraction) -> bool | None:
         """None if the expressions are too large, or defined too rarely, to tell."""
@@ -87,7 +86,7 @@ class Prober:
         elif any(self.value(tree).status is Status.UNDEFINED for tree in (gold, other)):
             return False
         agreements, disagreed = 0, False
-        for point in _points(names, nodes):
+        for point in probe_points(names, nodes):
             (left, right), precision = self._evaluate_together([gold, other], point)
             if not (left.is_number and right.is_number):
                 continue
@@ -98,8 +97,21 @@ class Prober:
             else:
                 return False
         if agreements >= (_AGREEMENTS_NEEDED if names else 1):
-            return True
+            return not (names and self._differ(gold, other, tolerance, piece_points(names, nodes)))
         return False if disagreed or trees.INFINITY in nodes else None
+
+    def _differ(
+        self, gold: Tree, other: Tree, tolerance: Fraction, points: Iterable[Point]
+    ) -> bool:
+        """A search of the real domain, on a second budget, whose end rejects nothing."""
+        self._spare = self._spare or Prober()
+        with suppress(OutOfWorkError):
+            for point in points:
+                values, precision = self._spare._evaluate_together([gold, other], point)
+                are_real = all(value.is_number and not value.left_the_reals for value in values)
+                if are_real and not _close(values[0], values[1], tolerance, precision):
+                    return True
+        return False
 
     def _evaluate_together(self, expressions: list[Tree], point: Point) -> tuple[list[Value], int]:
         """Their values, at a precision that suits the most demanding of them."""
@@ -143,33 +155,3 @@ def _close(gold: Value, other: Value, tolerance: Fraction, precision: int) -> bo
         return abs(gold.real - other.real) <= tolerance * abs(gold.real)
     distance = (gold.real - other.real) ** 2 + (gold.imag - other.imag) ** 2
     return distance <= tolerance**2 * (gold.real**2 + gold.imag**2)
-
-
-def _points(names: list[str], nodes: list[Tree]) -> Iterator[Point]:
-    """Smooth functions that agree at random points are one function. Kinks and steps need more."""
-    yield _FIRST_POINT
-    if not names:
-        return
-    yield Point(1, Fraction(1, 5))
-    yield Point(2, Fraction(3))
-    calls = {node[1] for node in nodes if node[0] == "call"}
-    has_root = any(node[0] == "power" and not _is_whole_number(node[2]) for node in nodes)
-    if calls <= _SMOOTH_CALLS and not has_root:
-        return
-    literals = [
-        max(abs(node[1].numerator), node[1].denominator) for node in nodes if node[0] == "number"
-    ]
-    reach = min(max([2, *literals]), 10**6)
-    for seed, name in enumerate(names, start=3):
-        # One variable at a time, so that sqrt(xy) stays sqrt(x) sqrt(y).
-        for factor in (-1, -4 * reach, 4 * reach):
-            yield Point(seed, Fraction(1), name, factor)
-    yield Point(3, Fraction(1, 4 * reach))
-    if calls & _STEPWISE_CALLS:
-        for seed in range(48):
-            scale = Fraction((2, 8, 4 * reach, 4 * reach**2)[seed % 4])
-            yield Point(seed, scale, whole_numbers=seed >= 16)
-
-
-def _is_whole_number(tree: Tree) -> bool:
-    return bool(tree[0] == "number" and tree[1].denominator == 1)

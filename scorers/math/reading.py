@@ -18,6 +18,7 @@ MAX_LENGTH = 2000
 
 _INTEGER = re.compile(r"-?[0-9]+")
 _CLOCK = re.compile(r"(?i)(2[0-4]|[01]?\d)(?: ?: ?([0-5]\d))?(?: ?([ap])\.? ?m\.?| o'clock)?")
+_RANGE = re.compile(r"([0-9]++(?:\.[0-9]++)?) ?- ?([0-9]++(?:\.[0-9]++)?)")
 _ARTICLE = re.compile(rf"(?i)^{TEXT_MARK}?(?:an?|the) (?={TEXT_MARK}?([a-z]{{4,}}+)(?: |$))")
 _PLAIN_TEXT = re.compile(r"(?=.*[^\W\d_]{2})(?:[^\W_]|[ ,.']|(?<=[^\W\d])-(?=[^\W\d]))+")
 _ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
@@ -108,6 +109,9 @@ def _readings(text: str) -> Iterator[Answer | None]:
             yield Scalar(trees.number(int(hour)), "o'clock")
         elif not half_of_day and not minute.startswith("0"):
             yield _parsed(plain, Dialect())
+        return
+    if (span := _RANGE.fullmatch(plain)) and float(span[1]) < float(span[2]):
+        yield Text(spelling(plain))  # 10-20 is not 20-30, although each comes to -10.
         return
     words = (
         Text(" ".join(_ORDINAL_ENDING.sub("", plain.casefold()).split()))

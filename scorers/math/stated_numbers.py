@@ -3,6 +3,7 @@
 import re
 
 from lm_eval_reasoning.scorers.math.notation import TEXT_MARK, normalise
+from lm_eval_reasoning.scorers.math.vocabulary import RESCALING_WORD
 
 _LONGEST_PHRASE = 300
 _LEADING_NUMBER = re.compile(r"(-?)[\\$€£(* ]*+(-?(?:\d{1,3}(?:,\d{3})+|\d*+)(?:\.\d++)?)")
@@ -10,7 +11,9 @@ _NUMBER_GOES_ON = re.compile(
     r"(?i)(?:k|(?-i:[MB]))\b"
     r"|[ *]*+(?:[-/:] ?(?:[\d(\\]|[a-z]\b(?! [a-z]))|[+^_\d{]|\\(?!\$)|[,.]\d|x\b|e-?\d|\.\.\."
     r"|(?:[a-z%]++ ?)?,? ?\(?\b(?:or|to|and) [\\$]*+\d"
-    r"|(?:hundred|thousand|[mb]illion|trillion|dozen|and a half|or (?:more|less|fewer))\b)"
+    r"|(?:[a-z%]++ ?)?, [-\\$]*+[\d.]++ ?[a-z%]*+(?:,|$)"
+    r"|(?:plus|minus|times|(?:divided|multiplied) by) [-\\$(]*+\d"
+    rf"|(?:{RESCALING_WORD}|squared|cubed|pi|sqrt|and a half|or (?:more|less|fewer))\b)"
 )
 _NUMBER = re.compile(r"-?\$?\.?\d[\d,.]*+")
 _QUALIFIED = re.compile(r"(?i)\b(?:not|than|least|most|over|under|minus|negative)\b|n't")

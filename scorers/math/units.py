@@ -28,6 +28,7 @@ _NAMES = {name: line.split()[0] for line in _UNITS.split(";") for name in line.s
 _ABBREVIATIONS = {"mph": "mi/h", "kph": "km/h", "per cent": PERCENT, "°": f" {DEGREE} "}
 _POWER_BEFORE = {"square": 2, "sq": 2, "cubic": 3, "cu": 3}
 _POWER_AFTER = {"squared": 2, "cubed": 3}
+_SAME_IN_ANY_CASE = {"cm", "km", "kg", "in", "ft", "yd", "mi", "lb", "oz"}
 _SAFE_WITHOUT_SPACE = {"cm", "mm", "km", "kg", "ft", "mph", "ml", "mL", "eV", "Hz", "deg", "rad"}
 
 # After a number these change or withdraw it, so they may never be dropped as a unit.
@@ -35,18 +36,16 @@ _NEVER_UNITS = frozenset(
     vocabulary.words("""
     or and not no nor never if unless except when where for but is are was isn than to at by
     with more less fewer least most above below over under plus minus divided negative
-    factorial root power mod modulo base choose dozen dozens half halves third thirds fourth
-    fourths fifth fifths sixth sixths seventh sevenths eighth eighths ninth ninths tenth
-    tenths hundredth hundredths thousandth thousandths hundreds thousands millions billions
-    wrong incorrect maybe approx approximately otherwise etc repeating recurring onwards
-    upwards am bn quadrillion be too would could should cannot can will does did has fails works
-    possibly perhaps probably lakh lakhs crore crores
+    factorial root power mod modulo base choose half third fourth fifth sixth seventh eighth
+    ninth tenth thirty forty fifty sixty seventy eighty ninety itself permille
+    wrong incorrect impossible excluded maybe approx approximately otherwise etc repeating
+    recurring onward onwards upward upwards am bn be too would could should cannot can will
+    does did has fails works possibly perhaps probably
 """)
 ).union(
     vocabulary.FUNCTIONS,
     vocabulary.CONSTANTS,
     vocabulary.VARIABLES,
-    vocabulary.SCALES,
     vocabulary.NUMBER_WORDS,
 ) - {"min", "sec"}
 
@@ -59,6 +58,7 @@ _PHRASE = re.compile(
     rf"(?=$|[,;)\]=]|\\\}}|\\approx|{TEXT_MARK}?(?:and|or)\b)"
 )
 _PLURAL = re.compile("[A-Za-z]+s|people|children|men|women")
+_RESCALING = re.compile(vocabulary.RESCALING_WORD)
 _MICRO = re.compile(rf"\\mu +{TEXT_MARK}?")
 _MAX_PHRASE_LENGTH = 80
 _MAX_UNKNOWN_WORDS = 2
@@ -67,6 +67,11 @@ _MAX_UNKNOWN_WORDS = 2
 class Unit(NamedTuple):
     name: str
     end: int
+
+
+def conflict(one: str | None, other: str | None) -> bool:
+    """Whether these are two units. 180° is pi radians, but no others are ever converted."""
+    return bool(one and other) and one != other and {one, other} != {DEGREE, "rad"}
 
 
 def unit_at(text: str, start: int, *, after_variable: bool, letters_are_units: bool) -> Unit | None:
@@ -107,6 +112,12 @@ def _known_name(word: str) -> str | None:
     return _NAMES.get(word) or _NAMES.get(word.lower()) or _NAMES.get(word.lower()[:-1])
 
 
+def _unknown_name(word: str) -> str:
+    """Two letters are a symbol, whose case counts: Mg is not mg, and Nm is not nm."""
+    is_symbol = len(word) == 2 and word.lower() not in _SAME_IN_ANY_CASE
+    return word if is_symbol else word.lower().removesuffix("s")
+
+
 def _is_known(word: str) -> bool:
     return bool(_known_name(word)) or word in {*_ABBREVIATIONS, *_POWER_BEFORE, "per", "of"}
 
@@ -116,6 +127,8 @@ def _may_be_unit(word: str, typeset: bool) -> bool:
         return False
     if _is_known(word):
         return True
+    if _RESCALING.fullmatch(word.lower()):
+        return False
     if typeset:
         return len(word) > 1
     return len(word) > 2 and word[1:].islower() and bool(re.search("[aeiou]", word.lower()))
@@ -134,7 +147,7 @@ def _canonical_name(phrase: str) -> str | None:
         elif word in _POWER_BEFORE:
             next_power = _POWER_BEFORE[word]
         elif word and word not in _POWER_AFTER:
-            last = _known_name(word) or word.lower().removesuffix("s")
+            last = _known_name(word) or _unknown_name(word)
             powers[last] += sign * next_power
             next_power = 1
         elif last is None:

@@ -48,3 +48,10 @@ NUMBER_WORDS = words("""
 
 # Each word's power of ten.
 SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+
+# A pattern for the words that change the size of the number before them.
+RESCALING_WORD = (
+    r"(?:hundred|thousand|(?:[mb]|tr|quadr|quint)illion)(?:th)?s?|(?:dozen|lakh|crore)s?"
+    r"|halves|thirds|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|[a-z]{3,5}(?:teen|tie))ths"
+    r"|doubled|tripled|halved"
+)
