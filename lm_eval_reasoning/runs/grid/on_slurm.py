@@ -4,10 +4,13 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
@@ -33,6 +36,12 @@ _DEFAULT_MINUTES = 240
 _MAX_REQUEUES = 10
 _SECONDS_BETWEEN_LOOKS = 1
 _SECONDS_BETWEEN_SQUEUES = 30
+# Slurm signals a job's processes one by one, so a worker may die before we hear why.
+_SECONDS_FOR_A_SIGNAL = 0.5
+_REFUSED_OPTIONS = {
+    "array": "batch submits a job for each model",
+    "clusters": "batch follows the jobs of this cluster only",
+}
 
 
 @dataclass
@@ -40,29 +49,50 @@ class _Submission:
     """What runs in the allocation. Run again, it goes on where it stopped."""
 
     sealed_job: dict[str, Any]
+    key_count: int
     context: Context
     # The errors of its cells, by folder.
     failures: Path
 
     def __call__(self) -> None:
+        signal.signal(signal.SIGTERM, _wait_for_slurm)
         keys = tuple(json.loads(os.environ.get(_KEYS_VARIABLE, "[]")))
         job = Job.model_validate(unsealed(self.sealed_job, keys))
-        job.cells = [c for c in job.cells if not results_file(self.context.output / c.folder)]
-        errors = {}
+        errors, output = self.errors(), self.context.output
+        job.cells = [
+            c for c in job.cells if not (c.folder in errors or results_file(output / c.folder))
+        ]
 
         def report(cell: Cell, error: str | None) -> None:
-            print(f"{cell.label}: {error or 'done'}", flush=True)
             if error:
+                time.sleep(_SECONDS_FOR_A_SIGNAL)
                 errors[cell.folder] = error
                 with atomic_path(self.failures) as scratch:
                     scratch.write_text(json.dumps(errors))
+            print(f"{cell.label}: {error or 'done'}", flush=True)
 
-        if job.cells:
+        if len(keys) < self.key_count:
+            for cell in job.cells:
+                report(cell, "Slurm did not pass on its keys. Set export: ALL under slurm.")
+        elif job.cells:
             run_here([job], replace(self.context, keys=keys), report)
+
+    def errors(self) -> dict[str, str]:
+        return dict(json.loads(self.failures.read_text())) if self.failures.exists() else {}
 
     def checkpoint(self) -> Any:
         """submitit calls this to requeue a job that is preempted or out of time."""
         return submitit.helpers.DelayedSubmission(self)
+
+
+def _wait_for_slurm(*_: object) -> None:
+    """SIGTERM has ended the worker too. submitit ignores it, and so would let that cell fail.
+
+    Slurm now either kills the job, to cancel or requeue it, or sends the signal for `checkpoint`.
+    """
+    os.write(2, b"This job is being stopped. Waiting for Slurm.\n")
+    while True:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
 def run_on_slurm(
@@ -74,17 +104,20 @@ def run_on_slurm(
         for job in jobs:
             submission = _Submission(
                 sealed(job.model_dump(mode="json"), context.keys),
+                len(context.keys),
                 replace(context, keys=()),
                 folder / f"{uuid.uuid4().hex}.json",
             )
             executor = executor_for(job, options, folder)
             try:
-                with patch.dict(os.environ, {_KEYS_VARIABLE: json.dumps(context.keys)}):
+                with _environment_for_jobs(context.keys):
                     handle = executor.submit(submission)
             except submitit.core.utils.FailedJobError as error:
                 for cell in job.cells:
                     report(cell, f"Slurm refused the job: {str(error).strip()}")
                 continue
+            # Job numbers repeat, as on another cluster. This one's result would end the watch.
+            handle.paths.result_pickle.unlink(missing_ok=True)
             watched.append(_Watched(handle, submission, list(job.cells)))
             print(f"{job.name}: job {handle.job_id}, log {handle.paths.stdout}", file=sys.stderr)
         _follow(watched, report)
@@ -95,24 +128,54 @@ def run_on_slurm(
         raise
 
 
+@contextmanager
+def _environment_for_jobs(keys: tuple[str, ...]) -> Iterator[None]:
+    """From inside an allocation, its variables would reach the new job's `srun` as options."""
+    with patch.dict(os.environ, {_KEYS_VARIABLE: json.dumps(keys)}):
+        for name in list(os.environ) if "SLURM_JOB_ID" in os.environ else ():
+            # submitit's `clean_env` would also drop SLURM_CONF and the user's SBATCH_ settings.
+            if name.startswith("SLURM_") and not name.startswith("SLURM_CONF"):
+                del os.environ[name]
+        yield
+
+
 def executor_for(job: Job, options: dict[str, Any], folder: Path) -> Any:
     if not shutil.which("sbatch"):
         raise UserError("--slurm needs sbatch, which is not here. Run this on a login node.")
-    given = {str(name).lstrip("-").replace("_", "-"): value for name, value in options.items()}
-    setup = given.pop("setup", None)
+    given = {
+        str(name).lstrip("-").replace("_", "-"): value
+        for name, value in options.items()
+        if value is not None and value is not False
+    }
+    _check(given, folder)
+    setup, name = given.pop("setup", None), str(given.pop("job-name", job.name))
+    cpus = job.resources.cpus or given.get("cpus-per-task")
     executor = submitit.SlurmExecutor(folder, max_num_timeout=_MAX_REQUEUES)
     executor.update_parameters(
         # A job of an earlier command may still be at work. The new one then waits for it.
-        job_name=f"{slug(job.name)[:40]}-{digest(str(folder), job.key)[:6]}",
-        dependency="singleton",
+        job_name=f"{slug(name)[:40]}-{digest(str(folder), job.key)[:6]}",
+        dependency=",".join(filter(None, ["singleton", given.pop("dependency", None)])),
         time=minutes(given.pop("time", _DEFAULT_MINUTES)),
-        cpus_per_task=job.resources.cpus,
+        cpus_per_task=cpus,
         gpus_per_node=ceil(job.resources.gpus or 0) or None,
         stderr_to_stdout=True,
         setup=[setup] if isinstance(setup, str) else setup,
-        additional_parameters={k: v for k, v in given.items() if v is not None and v is not False},
+        # Each further task would run every cell again. Some releases of srun forget the CPUs.
+        srun_args=["--nodes=1", "--ntasks=1", *([f"--cpus-per-task={cpus}"] if cpus else [])],
+        # A cluster may requeue only the jobs that ask for it.
+        additional_parameters=given if "no-requeue" in given else {"requeue": True} | given,
     )
     return executor
+
+
+def _check(options: dict[str, Any], folder: Path) -> None:
+    for name in options.keys() & _REFUSED_OPTIONS:
+        raise UserError(f"Remove slurm's {name}: {_REFUSED_OPTIONS[name]}.")
+    stop = submitit.JobEnvironment.USR_SIG
+    if not str(options.get("signal", stop)).removeprefix("SIG").startswith(stop):
+        raise UserError(f"slurm's signal must be {stop}@SECONDS, on which a job requeues itself.")
+    if found := re.search(r"%\d*[%AaJjNnstux]", str(folder)):
+        raise UserError(f"Slurm would replace {found[0]} in {folder}. Name another --output_path.")
 
 
 def minutes(limit: Any) -> int:
@@ -154,8 +217,7 @@ def queued() -> list[str] | None:
 
 
 def _collect(own: _Watched, has_ended: bool, report: Report) -> None:
-    failures, output = own.submission.failures, own.submission.context.output
-    errors = json.loads(failures.read_text()) if failures.exists() else {}
+    errors, output = own.submission.errors(), own.submission.context.output
     ended = f"Slurm job {own.handle.job_id} ended early. Its log is {own.handle.paths.stdout}."
     for cell in list(own.left):
         if results_file(output / cell.folder):
