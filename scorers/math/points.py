@@ -53,7 +53,8 @@ def piece_points(names: list[str], nodes: list[Tree]) -> Iterator[Point]:
             yield Point(4, Fraction(8), name, whole_numbers=True, outlier_value=Fraction(step))
     has_root = any(_is_root(node) and trees.variables(node) for node in nodes)
     if calls & _KINKED_CALLS or (has_root and len(names) <= 2):
-        yield Point(4, Fraction(-1))
+        if not has_root:  # so that sqrt(x/y) stays sqrt(xy)/y
+            yield Point(4, Fraction(-1))
         for value, name in product(_SWEEP, names):
             yield Point(4, Fraction(1), name, outlier_value=value)
 
