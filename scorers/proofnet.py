@@ -61,7 +61,7 @@ def formal_statement(completion: str) -> str:
 
 def informal_statement(completion: str) -> str:
     """The first line, without the quotes that the exemplars put around it."""
-    return completion.strip().partition("\n")[0].strip().strip('"“”').strip()
+    return after_thinking(completion).strip().partition("\n")[0].strip().strip('"“”').strip()
 
 
 def bleu(predictions: Sequence[str], references: Sequence[str], max_order: int = 4) -> float:
@@ -102,7 +102,7 @@ def _question(lean: str, reference: str, candidate: str) -> str:
 
 def read_verdict(reply: str) -> Verdict:
     """The `Correct:` verdict. A reply with none, or with two that differ, is unjudged."""
-    conclusion = after_thinking(reply).partition("<think>")[0]
+    conclusion = after_thinking(reply)
     lines = [" ".join(line.split()) for line in re.sub("[*_`#]", "", conclusion).splitlines()]
     verdicts = {verdict.lower() for verdict in VERDICT.findall("\n".join(lines))}
     return cast(Verdict, verdicts.pop()) if len(verdicts) == 1 else "unjudged"

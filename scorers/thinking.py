@@ -2,5 +2,8 @@
 
 
 def after_thinking(reply: str) -> str:
-    """Drafts inside `<think>` do not count. A chat template may have written the opening tag."""
-    return reply.rpartition("</think>")[2]
+    """Drafts inside `<think>` do not count, even where the reply is cut off among them.
+
+    A chat template may have written the opening tag.
+    """
+    return reply.rpartition("</think>")[2].partition("<think>")[0]

@@ -43,8 +43,6 @@ _IMPLIES = re.compile(r"(?:this|it|the (?:\w+ ){1,3})\s?(?:does imply|implies) t
 def read_verdict(text: str) -> str | None:
     """`Entailment`, `Contradiction`, or None if the reply does not decide."""
     reply = after_thinking(text.lower())
-    if "<think>" in reply:
-        return None
     plain = re.sub(r"[^\S\n]+", " ", _MARKUP.sub(" ", reply.replace("’", "'")))
     plain = _LISTED_OPTIONS.sub(" entailment or contradiction", plain)
     own = _without_quotations(plain)
