@@ -1,6 +1,7 @@
 """Reading T-REx: Wikipedia abstracts, with the facts that their sentences state."""
 
 import json
+import logging
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from lm_eval_reasoning.data.rows import Row, validate_row
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.preparation.romqa.database import Database
 from lm_eval_reasoning.preparation.romqa.identifiers import number_of
+
+logger = logging.getLogger(__name__)
 
 _ENDINGS = (".json", ".jsonl", ".json.bz2", ".json.gz")
 
@@ -85,31 +88,51 @@ def read_trex(source: Path, graph: Database) -> None:
     parts, done = _parts(source), graph.progress("trex", 0)
     bar = tqdm(parts[done:], "Reading T-REx", total=len(parts), initial=done, unit=" files")
     for count, (name, items) in enumerate(bar, done + 1):
+        faulty = []
         for number, item in enumerate(items, 1):
-            _add(validate_row(_Document, item, f"{name}, document {number}"), graph)
+            if _add(validate_row(_Document, item, f"{name}, document {number}"), graph):
+                faulty.append(number)
+        if faulty:
+            logger.warning(
+                "%s, document %d, field 'sentences_boundaries': a triple's sentence is not in the "
+                "text. Such triples are left out of %d documents of this file.",
+                name,
+                faulty[0],
+                len(faulty),
+            )
         graph.save("trex", count)
     if not graph.column("SELECT 1 FROM spans LIMIT 1"):
         raise UserError(f"{source} has no triple between Wikidata entities. Is it T-REx?")
 
 
-def _add(document: _Document, graph: Database) -> None:
-    spans, sentences = set(), document.sentences_boundaries
+def _add(document: _Document, graph: Database) -> bool:
+    """Whether a fact was left out because the text lacks its sentence."""
+    spans, lost = set(), False
+    sentences = {
+        place: (start, end)
+        for place, (start, end) in enumerate(document.sentences_boundaries)
+        if start < min(end, len(document.text))
+    }
     for triple in document.triples:
         fact = (
             number_of(triple.subject.uri, "Q"),
             number_of(triple.predicate.uri, "P"),
             number_of(triple.object.uri, "Q"),
         )
-        place = triple.sentence_id
-        if None not in fact and place is not None and 0 <= place < len(sentences):
-            spans.add((*fact, *sentences[place]))
+        if None in fact or triple.sentence_id is None:
+            continue
+        if span := sentences.get(triple.sentence_id):
+            spans.add((*fact, *span))
+        else:
+            lost = True
     if not spans:
-        return
+        return lost
     # Documents repeat. One with another text is kept apart, since its offsets differ.
     key = xxhash.xxh3_128_digest(f"{document.docid}\n{document.text}".encode())
     graph.execute(
         "INSERT OR IGNORE INTO docs (key, title, text, sentences) VALUES (?, ?, ?, ?)",
-        (key, document.title, document.text, json.dumps(sentences)),
+        (key, document.title, document.text, json.dumps([*sentences.values()])),
     )
     (doc,) = graph.column("SELECT id FROM docs WHERE key = ?", key)
     graph.executemany("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?)", [(*s, doc) for s in spans])
+    return lost

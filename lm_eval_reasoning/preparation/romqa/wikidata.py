@@ -40,8 +40,8 @@ class _Terms(Row):
 
 
 class _Aliases(Row):
-    en: list[_Term] = Field([])
-    mul: list[_Term] = Field([])
+    en: list[_Term] = Field(default_factory=list)
+    mul: list[_Term] = Field(default_factory=list)
 
 
 class _Entity(Row):

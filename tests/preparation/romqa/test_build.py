@@ -333,3 +333,12 @@ def test_what_a_killed_build_was_writing_is_removed(prepare, tmp_path):
     (tmp_path / "gold/.dev.json.bz2.0f.partial").touch()
     prepare(tmp_path, "--settings", "gold")
     assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_sentence_outside_its_text_is_named_and_is_no_evidence(prepare, tmp_path, caplog):
+    documents = list(map(document, PEOPLE))
+    documents[1]["sentences_boundaries"][0] = [900, 950]
+    (tmp_path / "trex.json").write_text(json.dumps(documents))
+    prepare(tmp_path, "--settings", "gold", "--trex", tmp_path / "trex.json")
+    assert "trex.json, document 2, field 'sentences_boundaries'" in caplog.text
+    assert json.loads((tmp_path / "about.json").read_text())["graph"]["evidence"] == 35
