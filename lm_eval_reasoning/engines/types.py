@@ -1,6 +1,5 @@
 """What is asked of an engine, and what it returns."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -14,11 +13,11 @@ from numpy.typing import NDArray
 
 from lm_eval_reasoning.contracts.evidence import Prompt, prompt_text
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import digest as digest
 
 # The most that OpenAI's protocol, and vLLM by default, give of one step.
 MAX_TOP_LOGPROBS = 20
-# What the harness also accepts for `max_gen_toks`.
-OTHER_NAMES_OF_THE_LIMIT = frozenset({"max_completion_tokens", "max_new_tokens", "max_tokens"})
+_NAMES_OF_THE_LIMIT = {"max_completion_tokens", "max_gen_toks", "max_new_tokens", "max_tokens"}
 # Votes and debates share Llemma's settings, so that they start from the same samples.
 LLEMMA_TEMPERATURE = 0.6
 LLEMMA_TOP_P = 0.95
@@ -33,8 +32,12 @@ class Detail(Flag):
     TOP_LOGPROBS = auto()
 
 
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+def overlaid(gen_kwargs: Mapping[str, Any], choice: Mapping[str, Any]) -> dict[str, Any]:
+    """The choice wins, also over the keys that the harness would rank above it."""
+    outranking = {"do_sample"} if "temperature" in choice else set()
+    if choice.keys() & _NAMES_OF_THE_LIMIT:
+        outranking |= _NAMES_OF_THE_LIMIT
+    return {**{k: v for k, v in gen_kwargs.items() if k not in outranking}, **choice}
 
 
 @dataclass(frozen=True)

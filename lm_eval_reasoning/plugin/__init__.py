@@ -13,6 +13,7 @@ PATCHES = {
     "lm_eval.models": "registry",
     "lm_eval.models.huggingface": "huggingface",
     "lm_eval.tasks.manager": "task_index",
+    "lm_eval.utils": "templates",
 }
 
 

@@ -2,23 +2,25 @@
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import fields
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, cast
 
 from jinja2 import TemplateError
+from lm_eval.api.samplers import FirstNSampler
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.config.task import TaskConfig
-from lm_eval.utils import env as jinja
-from lm_eval.utils import warning_once
+from lm_eval.utils import apply_template, warning_once
 
 from lm_eval_reasoning.contracts.evidence import SLOT, Evidence, Prompt, prompt_text
 from lm_eval_reasoning.contracts.example import Example
 from lm_eval_reasoning.contracts.record import DEBATE, Doc, Exchange, Record
 from lm_eval_reasoning.contracts.request import Request
-from lm_eval_reasoning.engines.types import OTHER_NAMES_OF_THE_LIMIT
+from lm_eval_reasoning.engines.types import overlaid
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.scorers.estimates import Estimate
 from lm_eval_reasoning.tasks.base import Benchmark
@@ -35,13 +37,19 @@ RECORD = "record"
 # The class reads the data and scores it, so the harness would ignore these in silence.
 _REPLACED_KEYS = {
     "custom_dataset",
+    "dataset_kwargs",
     "dataset_path",
+    "fewshot_split",
     "filter_list",
     "metric_list",
     "process_docs",
     "process_results",
+    "test_split",
+    "training_split",
+    "use_prompt",
+    "validation_split",
 }
-_compiled = cache(jinja.from_string)
+_REPLACED_FEWSHOT_KEYS = {"fewshot_indices", "process_docs", "samples", "split"}
 
 
 class Docs(list[Doc]):
@@ -53,9 +61,13 @@ class Docs(list[Doc]):
 
 
 class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc]
+    sampler: Any
+
     def __init__(self, config: dict[str, Any]) -> None:
         """Besides the harness's keys, `config` may hold `options`, and `docs` to skip loading."""
         config = {key: value for key, value in config.items() if key not in ("class", "include")}
+        # A group hands one dictionary to all its members, and a task may change its own.
+        config["generation_kwargs"] = deepcopy(config.get("generation_kwargs"))
         defaults, metadata = config.pop("options", None) or {}, config.pop("metadata", None) or {}
         self._given_docs: list[Doc] | None = config.pop("docs", None)
         self.name = config["task"]
@@ -79,6 +91,12 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         ConfigurableTask.__init__(
             self, config=config | {"metadata": saved, "test_split": "test", "metric_list": []}
         )
+        if config["generation_kwargs"] is None and self.config.generation_kwargs:
+            # The harness's defaults would pass for the YAML's own wish to be greedy.
+            del (
+                self.config.generation_kwargs["do_sample"],
+                self.config.generation_kwargs["temperature"],
+            )
 
     def _check_yaml(self, config: dict[str, Any], defaults: dict[str, Any]) -> None:
         keys = {field.name for field in fields(TaskConfig)} - _REPLACED_KEYS | {"options"}
@@ -86,6 +104,11 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
             raise UserError(
                 f"{self.name}: {type(self).__name__} takes no YAML key '{key}'."
                 + (did_you_mean(key, keys) if key not in _REPLACED_KEYS else " Remove it.")
+            )
+        for key in _REPLACED_FEWSHOT_KEYS.intersection(config.get("fewshot_config") or ()):
+            raise UserError(
+                f"{self.name}: {type(self).__name__} finds its own examples, so it takes no YAML "
+                f"key 'fewshot_config.{key}'. Remove it."
             )
         has_choices = type(self).doc_to_choice is not ConfigurableTask.doc_to_choice
         has_choices = has_choices or "doc_to_choice" in config
@@ -95,8 +118,8 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
             raise unknown_option(name, list(self.options_model.model_fields), self.name)
 
     def set_config(self, key: str, value: Any, update: bool = False) -> None:
-        if key == "generation_kwargs" and update and value.keys() & OTHER_NAMES_OF_THE_LIMIT:
-            self.config.generation_kwargs.pop("max_gen_toks", None)  # it would outrank them
+        if key == "generation_kwargs" and update:
+            value, update = overlaid(self.config.generation_kwargs, value), False
         super().set_config(key, value, update)
 
     def download(self, dataset_kwargs: Any = None) -> None:
@@ -159,15 +182,24 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         if not shots:
             return
         pool = self._exemplar_pool
-        available = len(self.eval_docs) - 1 if pool is None else len(pool)
+        self.solved: list[Doc] = self.eval_docs if pool is None else pool
+        # A related document would give away the answer, so no example is of the asked cluster.
+        self.cluster_sizes = Counter(map(self.cluster, self.solved if pool is None else ()))
+        del self.cluster_sizes[None]
+        available = len(self.solved) - max(self.cluster_sizes.values(), default=int(pool is None))
         if not 0 <= shots <= available:
             raise UserError(
                 f"{self.name} has {available} examples to show, so --num_fewshot cannot be {shots}."
             )
-        if pool is None:
-            # The sampler leaves out the asked document only when the splits have one name.
-            self.fewshot_cfg.split = self.config.test_split
-        self.sampler.replace_df(self.eval_docs if pool is None else pool)
+        self.sampler.replace_df(self.solved)
+
+    def draw_exemplars(self, doc: Doc, count: int) -> list[Doc]:
+        if self._exemplar_pool is not None:
+            return list(self.sampler.sample(count))
+        cluster = self.cluster(doc)
+        related = max(self.cluster_sizes[cluster] - 1, 0)
+        drawn = self.sampler.sample(count + related, eval_doc=doc)
+        return [other for other in drawn if not related or self.cluster(other) != cluster][:count]
 
     def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> str:
         view = doc if doc is self._asked_view else self.views(doc)[0]
@@ -178,21 +210,39 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         template = doc_to_text or self.config.doc_to_text
         if callable(template):
             return str(template(values))
+        if template in view:
+            return str(values[template])
+        return self._filled("doc_to_text", template, values)
+
+    def doc_to_target(self, doc: Doc, doc_to_target: Any = None) -> Any:
+        """The harness would read an answer such as `[0, 1]` as a list of two answers."""
+        template = doc_to_target or self.config.doc_to_target
+        if not isinstance(template, str) or template in doc or self.config.doc_to_choice:
+            return super().doc_to_target(doc, doc_to_target)
+        return self._filled("doc_to_target", template, doc)
+
+    def _filled(self, key: str, template: str, values: Doc) -> str:
         try:
-            return str(values[template] if template in view else _compiled(template).render(values))
+            return str(apply_template(template, values))
         except TemplateError as error:
             raise UserError(
-                f"{self.name}: doc_to_text cannot be filled in: {error}. "
+                f"{self.name}: {key} cannot be filled in: {error}. "
                 f"Its fields are: {', '.join(values)}."
             ) from None
 
     def fewshot_context(self, doc: Doc, num_fewshot: int, **settings: Any) -> list[Any]:
         """Each view of the document, with its prompt. The slot for evidence is left open."""
-        prompts = []
-        for view in self.views(doc):
-            self._asked_view = asked = dict(view)
-            prompts.append((view, super().fewshot_context(asked, num_fewshot, **settings)))
-        return prompts
+        # Given a view, the harness would not know the document among the examples that it draws.
+        shown = self.draw_exemplars(doc, num_fewshot) if num_fewshot else []
+        sampler, self.sampler = self.sampler, FirstNSampler(shown, rnd=0)
+        try:
+            prompts = []
+            for view in self.views(doc):
+                self._asked_view = asked = dict(view)
+                prompts.append((view, super().fewshot_context(asked, num_fewshot, **settings)))
+            return prompts
+        finally:
+            self.sampler = sampler
 
     def prompts(self, doc: Doc, shots: int = 0) -> list[tuple[Doc, str]]:
         """Each prompt that a model reads for the document, outside a run. The slot is left open."""

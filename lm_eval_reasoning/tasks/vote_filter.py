@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lm_eval_reasoning.contracts.run import current_run
 from lm_eval_reasoning.data.rows import describe
-from lm_eval_reasoning.engines.types import Settings
+from lm_eval_reasoning.engines.types import Settings, overlaid
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.math import equivalent, voting_rule
 from lm_eval_reasoning.scorers.math.extraction import choice_answer, gsm8k_answer, math_answer
@@ -62,7 +62,7 @@ class VoteFilter(TaskFilter):
         kwargs = config.get("generation_kwargs") or {}
         if repeats == 1:
             return {"repeats": 1}
-        kwargs = options.over(kwargs) | current_run().gen_kwargs
+        kwargs = overlaid(options.over(kwargs), current_run().gen_kwargs)
         check_samples_differ(name, repeats, Settings.from_kwargs(kwargs))
         # Without do_sample, the harness's cache would serve one sample K times.
         return {"repeats": repeats, "generation_kwargs": kwargs | {"do_sample": True}}

@@ -16,4 +16,4 @@ generation_kwargs:
   until: []
   max_gen_toks: 10
 metadata:
-  version: 1
+  version: 2

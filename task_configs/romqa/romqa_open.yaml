@@ -9,4 +9,4 @@ generation_kwargs:
   until: ["\nEvidence:", "\nQuestion:"]
   max_gen_toks: 256
 metadata:
-  version: 2
+  version: 3

@@ -8,6 +8,7 @@ import pytest
 from lm_eval.models.huggingface import HFLM
 
 from lm_eval_reasoning.contracts.record import Record
+from lm_eval_reasoning.data.sources import SAMPLES
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.plugin.launch import load_tasks
 from lm_eval_reasoning.tasks.entailmentbank import QuestionAnswering
@@ -58,6 +59,55 @@ def test_a_question_is_never_its_own_example(evaluate, scripted):
         evaluate(scripted(lambda _: ""), TASK, SAMPLE, num_fewshot=6)
 
 
+@pytest.mark.parametrize("task", ["entailmentbank_mask", "strategyqa_mask"])
+def test_nor_is_a_sentence_with_a_blank(evaluate, scripted, task):
+    docs = load_tasks([task], SAMPLE)[task].eval_docs
+    results = evaluate(scripted(lambda _: ""), task, SAMPLE, num_fewshot=len(docs) - 1)
+    for row in results["samples"][task]:
+        examples, _, _ = row["trace"]["requests"][0]["prompt"].rpartition("\n\n")
+        shown = [" ".join(doc["facts"]) in examples for doc in docs]
+        assert shown == [doc != row["doc"] for doc in docs]
+
+
+def test_nor_is_a_question_of_its_cluster(evaluate, scripted):
+    own = {"data_file": str(SAMPLES / "romqa_dev.jsonl")}
+    rows = evaluate(scripted(lambda _: ""), "romqa_open", own, num_fewshot=2)["samples"]
+    clusters = {row["doc"]["question"]: row["doc"]["cluster_id"] for row in rows["romqa_open"]}
+    for row in rows["romqa_open"]:
+        prompt = row["trace"]["requests"][0]["prompt"]
+        shown = [cluster for question, cluster in clusters.items() if question in prompt]
+        assert (len(shown), shown.count(row["doc"]["cluster_id"])) == (3, 1)
+
+
+def test_an_answer_in_brackets_stays_text(evaluate, scripted, tmp_path):
+    rows = [{"question": f"Range {n}?", "answer": [f"[0,{n}]"], "facts": ["A."]} for n in (1, 2)]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    model = scripted(lambda _: "")
+    evaluate(model, TASK, {"data_file": str(tmp_path / "rows.json")}, num_fewshot=1)
+    assert "Range 2? [0,2]\n" in model.seen[0][0]
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "flag", "temperatures"),
+    [
+        ("", {}, None, [0]),
+        ("", {"majority_voting": 2}, None, [0.6, 0.6]),
+        ("", {}, "temperature=0.9", [0.9]),
+        ("generation_kwargs: {do_sample: false}", {}, "temperature=0.9", [0.9]),
+    ],
+)
+def test_do_sample_does_not_undo_a_later_choice(
+    evaluate, scripted, tmp_path, written, options, flag, temperatures
+):
+    (tmp_path / "mine.yaml").write_text(
+        "task: mine\nclass: !function lm_eval_reasoning.tasks.llemma.Gsm8k\n"
+        f"doc_to_text: question\ndoc_to_target: answer\n{written}"
+    )
+    model = scripted(lambda _: "")
+    evaluate(model, "mine", SAMPLE | options, tmp_path, gen_kwargs=flag, limit=1)
+    assert [kwargs["temperature"] for _, kwargs in model.seen] == temperatures
+
+
 def test_chosen_samples_keep_their_ids(evaluate, scripted):
     rows = evaluate(scripted(lambda _: ""), TASK, SAMPLE, samples={TASK: [3, 1]})["samples"][TASK]
     assert {row["doc_id"]: row["target"] for row in rows} == {1: "ice", 3: "gills"}
@@ -100,6 +150,8 @@ def test_a_task_from_yaml_alone_as_the_manual_shows(evaluate, scripted, tmp_path
     for right, wrong, message in [
         ("doc_to_text", "doc_to_txt", "Did you mean 'doc_to_text'"),
         ("{{evidence}}", "{{evidence | upper}}", "no Jinja filter"),
+        ("options:", "test_split: train\noptions:", "no YAML key 'test_split'"),
+        ("options:", "fewshot_config: {samples: []}\noptions:", "'fewshot_config.samples'"),
         ("QuestionAnswering", "QuestionAnswerin", "cannot be loaded"),
     ]:
         config.write_text(written.replace(right, wrong))

@@ -10,7 +10,8 @@ from more_itertools import chunked
 
 from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.engines.base import Engine
-from lm_eval_reasoning.engines.types import Detail, Draw, Job, Sample, Settings, digest
+from lm_eval_reasoning.engines.types import Detail, Draw, Job, Sample, Settings
+from lm_eval_reasoning.files import digest
 from lm_eval_reasoning.scorers import persuasion
 from lm_eval_reasoning.scorers.clustering import AnswerSet, cluster, members
 

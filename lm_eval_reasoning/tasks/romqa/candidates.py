@@ -5,11 +5,10 @@ question has one request for "no" and one for "yes", with a mark in the candidat
 turns them into the candidates' own requests, a few questions at a time.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from more_itertools import chunked, constrained_batches
 from pydantic import NonNegativeInt
@@ -18,6 +17,7 @@ from tqdm import tqdm
 from lm_eval_reasoning.contracts.evidence import YES_OR_NO, Evidence, prompt_text
 from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
 from lm_eval_reasoning.contracts.request import Request
+from lm_eval_reasoning.engines.reader import Reader, distinct
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.romqa import (
     accepted_candidates,
@@ -27,9 +27,6 @@ from lm_eval_reasoning.scorers.romqa import (
     write_answers,
 )
 from lm_eval_reasoning.tasks.romqa.common import Romqa, RomqaOptions
-
-if TYPE_CHECKING:
-    from lm_eval_reasoning.engines.reader import Reader
 
 # Private-use characters, as in the slot for evidence.
 CANDIDATE = "\ue005candidate\ue005"
@@ -100,36 +97,20 @@ class CandidateTask(Romqa[CandidateOptions]):
     def doc_to_choice(self, doc: Doc, doc_to_choice: Any = None) -> list[str]:
         return list(YES_OR_NO)
 
-    def load_exemplars(self, shots: int) -> None:
-        if not shots:
-            return
-        pool = self.exemplars()
-        self._solved = self.eval_docs if pool is None else pool
-        # A related question would give away answers, so none comes from the asked one's cluster.
-        self._related = Counter(map(self.cluster, self._solved if pool is None else ()))
-        available = len(self._solved) - max(self._related.values(), default=0)
-        if not 0 <= shots <= available:
-            raise UserError(
-                f"{self.name} has {available} examples to show, so --num_fewshot cannot be {shots}."
-            )
-
-    def _shots(self, doc: Doc, count: int) -> list[Doc]:
+    def draw_exemplars(self, doc: Doc, count: int) -> list[Doc]:
         """One candidate from each of `count` questions, half of them answers."""
-        random, related = self.sampler.rnd, self._related[self.cluster(doc)]
-        drawn = random.sample(self._solved, count + related)
+        random, related = self.sampler.rnd, self.cluster_sizes[self.cluster(doc)]
+        drawn = random.sample(self.solved, count + related)
         questions = [q for q in drawn if not related or self.cluster(q) != self.cluster(doc)]
         shots = []
         for question, wanted in zip(questions[:count], cycle(random.sample(YES_OR_NO, 2))):
             views = self.views(question)
             view = random.choice([view for view in views if view["target"] == wanted] or views)
             shots.append(view | {"sentences": view["sentences"][: self.shot_sentences]})
-        return shots
+        return list(self.sampler.sample(count, df=shots))
 
     def fewshot_context(self, doc: Doc, num_fewshot: int, **settings: Any) -> list[Any]:
         """One prompt for all candidates, which therefore share their examples."""
-        if num_fewshot:
-            self.fewshot_cfg.split = None
-            self.sampler.replace_df(self._shots(doc, num_fewshot))
         marked = doc | {"candidate": CANDIDATE, "sentences": []}
         prompts = super().fewshot_context(marked, num_fewshot, **settings)
         if CANDIDATE not in prompt_text(prompts[0][1]):
@@ -142,9 +123,9 @@ class CandidateTask(Romqa[CandidateOptions]):
         ((_, marked),) = super().prompts(doc, shots)
         return [(view, marked.replace(CANDIDATE, view["candidate"])) for view in self.views(doc)]
 
-    def respond(self, reader: "Reader", requests: Sequence[Request]) -> list[Any]:
+    def respond(self, reader: Reader, requests: Sequence[Request]) -> list[Any]:
         """For each request, the log-probability of its option for each candidate."""
-        pairs = chunked({id(request): request for request in requests}.values(), len(YES_OR_NO))
+        pairs = chunked(distinct(requests), len(YES_OR_NO))
         questions = [(pair, len(pair[0].doc["candidates"])) for pair in pairs]
         batches = constrained_batches(
             questions, _CANDIDATES_PER_CALL, get_len=lambda question: question[1], strict=False
@@ -156,7 +137,7 @@ class CandidateTask(Romqa[CandidateOptions]):
                 bar.update(len(batch))
         return [responses[id(request)] for request in requests]
 
-    def _ask(self, reader: "Reader", pairs: Sequence[_Pair]) -> dict[int, list[float]]:
+    def _ask(self, reader: Reader, pairs: Sequence[_Pair]) -> dict[int, list[float]]:
         questions = [list(self._candidate_requests(pair)) for pair in pairs]
         flat = [request for question in questions for both in question for request in both]
         scores = iter(reader.loglikelihood(flat, disable_tqdm=True))

@@ -101,7 +101,7 @@ def test_the_default_prompt(evaluate, scripted):
 def test_a_query_with_no_evidence_is_never_its_own_example(evaluate, scripted):
     options = {"split": "train", "with_evidence": False, "question_form": "constraints"}
     model = scripted(lambda _: "")
-    evaluate(model, "romqa_open", {"data": "sample"} | options, num_fewshot=5)
+    evaluate(model, "romqa_open", {"data": "sample"} | options, num_fewshot=3)
     assert "what instance of bird but not capable of flight?" in {asked(p) for p, _ in model.seen}
     for prompt, settings in model.seen:
         assert prompt.count(f"Question: {asked(prompt)}") == 1
