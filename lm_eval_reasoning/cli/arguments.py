@@ -4,6 +4,10 @@ import argparse
 import json
 from typing import Any
 
+from lm_eval_reasoning.plugin.config import comma_separated
+
+__all__ = ["comma_separated", "json_object"]
+
 
 def json_object(text: str) -> dict[str, Any]:
     """JSON, or the harness's `name=value,name=value`."""
@@ -18,7 +22,3 @@ def json_object(text: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise argparse.ArgumentTypeError("""give a JSON object, such as '{"data": "sample"}'""")
     return value
-
-
-def comma_separated(words: list[str]) -> list[str]:
-    return [name for word in words for name in word.split(",") if name]

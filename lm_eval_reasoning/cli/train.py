@@ -27,6 +27,7 @@ def main(arguments: list[str]) -> None:
     add(
         "--set", type=json_object, default={}, help="changes to the recipe: JSON, or name=value,..."
     )
+    add("--include_path", help="a folder of your own task files")
     given = parser.parse_args(arguments)
     from lm_eval_reasoning.training.folder import RunFolder
     from lm_eval_reasoning.training.recipe import read_recipe
@@ -34,26 +35,36 @@ def main(arguments: list[str]) -> None:
     recipe, folder = read_recipe(given.recipe, given.set), RunFolder(given.output_path.expanduser())
     folder.check(recipe)
     if not folder.finished:
-        train_task, dev_task = (_task(recipe, split) for split in ("train", "dev"))
+        train_task, dev_task = _tasks(recipe, given.include_path)
         from lm_eval_reasoning.training.trainer import train
 
         train(recipe, train_task, dev_task, folder)
     if os.environ.get("RANK", "0") == "0":
-        _print_outcome(recipe, folder)
+        _print_outcome(recipe, folder, given.include_path)
 
 
-def _task(recipe: "Recipe", split: str) -> Any:
-    from lm_eval_reasoning.plugin.launch import load_tasks
+def _tasks(recipe: "Recipe", include_path: str | None) -> list[Any]:
+    """The recipe's task on its train split and on its dev split."""
+    from lm_eval_reasoning.plugin.launch import load_tasks, task_manager
+    from lm_eval_reasoning.plugin.selection import is_ours, leaves, task_class
+    from lm_eval_reasoning.tasks.trainable import TrainableTask
 
-    if not recipe.task.startswith(("nli4ct", "romqa")):
+    manager = task_manager([recipe.task], None, include_path)
+    specs = manager.match_tasks([recipe.task]) or [recipe.task]
+    (name, config), *others = [p for s in specs for p in leaves(s, manager.task_index).items()]
+    if not config:
+        raise UserError(f"task: there is no file {recipe.task}. Check the path.")
+    if not (is_ours(config) and issubclass(task_class(config), TrainableTask)):
         raise UserError(f"task: {recipe.task} has no training split. Name a RoMQA or NLI4CT task.")
-    task, *others = load_tasks([recipe.task], recipe.task_metadata(split)).values()
     if others:
-        raise UserError(f"task: {recipe.task} stands for several. Name one, such as {task.name}.")
-    return task
+        raise UserError(f"task: {recipe.task} stands for several. Name one, such as {name}.")
+    return [
+        load_tasks(specs, recipe.task_metadata(split), include_path)[name]
+        for split in ("train", "dev")
+    ]
 
 
-def _print_outcome(recipe: "Recipe", folder: "RunFolder") -> None:
+def _print_outcome(recipe: "Recipe", folder: "RunFolder", include_path: str | None) -> None:
     from lm_eval_reasoning.training.folder import best_point
 
     curves = folder.read_curves()
@@ -61,7 +72,7 @@ def _print_outcome(recipe: "Recipe", folder: "RunFolder") -> None:
         scores = ", ".join(f"{name} {v:.4f}" for name, v in point.items() if name.startswith("dev"))
         print(f"{title}, step {point['step']}: {scores}")
     command = ["lm_eval", "--tasks", recipe.task]
-    for flag, value in recipe.evaluation(folder.path).items():
+    for flag, value in (recipe.evaluation(folder.path) | {"include_path": include_path}).items():
         if value:
             command += [f"--{flag}", value if isinstance(value, str) else json.dumps(value)]
     print(f"Evaluate it with:\n  {shlex.join(command)}")

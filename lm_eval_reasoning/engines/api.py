@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum, auto
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ logger = logging.getLogger(__name__)
 # Local servers default these to the checkpoint's values or their own, so we turn them off.
 # They are outside OpenAI's protocol. llama.cpp calls the last one repeat_penalty.
 _NEUTRAL_EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
+# How `transformers serve` rejects them.
+_TRANSFORMERS_REFUSAL = "Unexpected fields in the request"
 # OpenAI's completions endpoint, and some other servers, allow no more than 5.
 _TOP_COUNTS = (MAX_TOP_LOGPROBS, 5)
 _MAX_STOPS = 4
@@ -43,6 +46,14 @@ _TRIAL_PAIR = ("One, two,", " three,")
 _Scored = tuple[list[int], int]
 
 
+class _Dialect(Enum):
+    """How a server is told the settings that OpenAI's protocol lacks."""
+
+    FIELDS = auto()
+    GENERATION_CONFIG = auto()
+    NOT_AT_ALL = auto()
+
+
 class ApiEngine(Engine):
     """One call for each sample, with its own seed, since many servers ignore `n` in silence."""
 
@@ -50,14 +61,15 @@ class ApiEngine(Engine):
         super().__init__(lm, store)
         self._is_chat = isinstance(lm, LocalChatCompletion)
         self._is_local = type(lm).__name__.startswith("Local")
-        self._sends_extensions = self._is_local
+        self._dialect = _Dialect.FIELDS if self._is_local else _Dialect.NOT_AT_ALL
         self._has_answered = False
         self._think_end = getattr(lm, "think_end_token", None)
         self._server = Server(lm)
 
     def _identify(self) -> dict[str, Any]:
-        # Release 0.1 stored faulty outputs under these settings, which must not be served.
-        return ({"revision": 2} if not self._is_local or self._think_end else {}) | {
+        return {
+            # Earlier revisions hold faulty outputs, such as greedy text for a sample.
+            "revision": 3 if self._is_local else 2,
             "address": self._server.address,
             "model": self.lm.model,
             "window": self.lm.max_length if self.lm.tokenized_requests else None,
@@ -66,7 +78,8 @@ class ApiEngine(Engine):
         }
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"server_defaults_turned_off": self._sends_extensions}
+        is_told = self._dialect is not _Dialect.NOT_AT_ALL
+        return super().describe() | {"server_defaults_turned_off": is_told}
 
     def prompt_room(self, new_tokens: int) -> int | None:
         return causal_room(self.lm.max_length, new_tokens) if self.lm.tokenized_requests else None
@@ -106,10 +119,14 @@ class ApiEngine(Engine):
     def _first_call(self, draw: Draw, details: Detail) -> Sample:
         try:
             return self._call(draw, details)
-        except RejectedError:
-            if not self._sends_extensions:
+        except RejectedError as error:
+            if self._dialect is not _Dialect.FIELDS:
                 raise
-        self._sends_extensions = False
+            is_transformers = _TRANSFORMERS_REFUSAL in str(error)
+        if is_transformers:
+            self._dialect = _Dialect.GENERATION_CONFIG
+            return self._call(draw, details)
+        self._dialect = _Dialect.NOT_AT_ALL
         sample = self._call(draw, details)
         logger.warning(
             "%s rejects top_k, min_p or repetition_penalty, so its own defaults for them apply.",
@@ -151,7 +168,7 @@ class ApiEngine(Engine):
         payload["temperature"] = settings.temperature
         # OpenAI takes one to four. The text is cut at all of them afterwards.
         if stops := payload.pop("stop", None):
-            payload["stop"] = stops if self._sends_extensions else stops[:_MAX_STOPS]
+            payload["stop"] = stops[:_MAX_STOPS] if self._dialect is _Dialect.NOT_AT_ALL else stops
         if details and self._is_chat:
             payload |= {"logprobs": True, "top_logprobs": self.top_count}
         elif details:
@@ -163,10 +180,21 @@ class ApiEngine(Engine):
         del values["seed"]
         if self._think_end:
             values["until"] = []  # a stop string in the model's thoughts ends nothing
-        if self._sends_extensions:
+        if self._dialect is _Dialect.FIELDS:
             return values
         del values["repeat_penalty"]
-        return {k: v for k, v in values.items() if (k, v) not in _NEUTRAL_EXTENSIONS.items()}
+        if self._dialect is _Dialect.NOT_AT_ALL:
+            return {k: v for k, v in values.items() if (k, v) not in _NEUTRAL_EXTENSIONS.items()}
+        sampling = {name: values.pop(name) for name in ("top_k", "min_p")}
+        # Without do_sample, a checkpoint that is greedy by default is so at any temperature.
+        config: dict[str, Any] = {
+            "do_sample": not settings.greedy,
+            "repetition_penalty": values.pop("repetition_penalty"),
+            **({} if settings.greedy else sampling),
+        }
+        given = values.get("generation_config") or {}
+        config |= json.loads(given) if isinstance(given, str) else given
+        return values | {"generation_config": json.dumps(config)}
 
     @cached_property
     def can_score(self) -> bool:  # type: ignore[override]

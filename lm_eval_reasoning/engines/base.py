@@ -1,5 +1,6 @@
 """The one interface through which everything samples and scores."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,8 +18,14 @@ from tqdm import tqdm
 from lm_eval_reasoning.contracts.evidence import Prompt, prompt_text
 from lm_eval_reasoning.contracts.run import current_run
 from lm_eval_reasoning.engines.store import Store
-from lm_eval_reasoning.engines.types import Detail, Draw, Job, Sample, Score, Settings, digest
+from lm_eval_reasoning.engines.types import Detail, Draw, Job, Sample, Score, Settings
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import digest
+
+logger = logging.getLogger(__name__)
+
+# Sampled texts of this length are hardly ever the same.
+_TELLING_WORDS = 10
 
 Finished = list[tuple[Draw, Sample]]
 
@@ -125,10 +132,14 @@ class Engine(ABC):
         for draw in dict.fromkeys(draws):
             number = 0 if draw.job.settings.greedy else draw.number
             askers[Draw(seeded(draw.job), number)].append(draw)
+        texts: dict[Job, list[str]] = defaultdict(list)
         with self.progress("Generating", len(askers), progress) as bar:
             for finished in self._stored_or_drawn(list(askers), details):
                 bar.update(len(finished))
-                yield from ((asker, sample) for draw, sample in finished for asker in askers[draw])
+                for draw, sample in finished:
+                    texts[draw.job].append(sample.text)
+                    yield from ((asker, sample) for asker in askers[draw])
+        _warn_of_copies([own for own in texts.values() if len(own) > 1])
 
     def _stored_or_drawn(self, draws: list[Draw], details: Detail) -> Iterator[Finished]:
         # Distributions are too large to keep, so whoever asks for them stores what it derives.
@@ -180,6 +191,19 @@ class Engine(ABC):
 
     def progress(self, what: str, total: int, shown: bool) -> Any:
         return tqdm(total=total, desc=what, disable=not (shown and total) or self.lm.rank != 0)
+
+
+def _warn_of_copies(samples: list[list[str]]) -> None:
+    """A server may ignore the seed or the temperature. Short texts may agree by right."""
+    if (
+        samples
+        and all(len(set(own)) == 1 for own in samples)
+        and sum(len(own[0].split()) for own in samples) >= _TELLING_WORDS * len(samples)
+    ):
+        logger.warning(
+            "All samples of each prompt are the same text, so the model may not be sampling. "
+            "Raise the temperature, or turn sampling on at the server."
+        )
 
 
 def causal_room(window: int, new_tokens: int) -> int:

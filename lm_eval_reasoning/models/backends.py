@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,11 @@ from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.engines.base import Engine
 from lm_eval_reasoning.engines.reader import Reader
 from lm_eval_reasoning.engines.store import Store
-from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
 
 DEFAULT_BACKEND = "hf-fast"
 # The command line hands these to every model.
-_HARNESS_ARGUMENTS = {"batch_size", "max_batch_size", "seed"}
+_HARNESS_ARGUMENTS = {"batch_size", "max_batch_size", "seed", "trust_remote_code"}
 
 
 def refuse_unknown(name: str, arguments: Iterable[str]) -> None:
@@ -37,6 +38,16 @@ def open_store(store: str | Path | None) -> Path | None:
     return Store(Path(store).expanduser()).path if store else None
 
 
+def check_available(backend: str, arguments: Mapping[str, Any]) -> None:
+    """Raise UserError if this machine lacks the back end's package or the checkpoint."""
+    if backend.startswith("vllm") and not find_spec("vllm"):
+        raise MissingExtraError(f"The model {backend}", "vllm")
+    checkpoint = str(arguments.get("pretrained", ""))
+    is_local = checkpoint.startswith(("/", "./", "../")) and "base_url" not in arguments
+    if is_local and not Path(checkpoint).exists():
+        raise UserError(f"{checkpoint} does not exist. Check the path.")
+
+
 def check_backend(backend: str, arguments: dict[str, Any]) -> None:
     if backend not in model_registry:
         raise UserError(
@@ -44,6 +55,7 @@ def check_backend(backend: str, arguments: dict[str, Any]) -> None:
         )
     if backend.startswith(("hf", "vllm")) and "pretrained" not in arguments:
         raise UserError("Name the model that reads, such as pretrained=google/flan-t5-base.")
+    check_available(backend, arguments)
 
 
 def load_engine(backend: str, store: str | None, arguments: dict[str, Any]) -> Engine:

@@ -1,19 +1,16 @@
 """`vllm-fast`: `vllm`, with one request for all samples of a prompt."""
 
-from importlib.util import find_spec
 from typing import Any
 
 from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.engines.reader import Reader
-from lm_eval_reasoning.errors import MissingExtraError
-from lm_eval_reasoning.models.backends import open_store, refuse_index
+from lm_eval_reasoning.models.backends import check_available, open_store, refuse_index
 
 
 class FastVllm(Reader):
     def __init__(self, pretrained: str, store: str | None = None, **vllm_arguments: Any) -> None:
         refuse_index("vllm-fast", vllm_arguments)
-        if not find_spec("vllm"):
-            raise MissingExtraError("--model vllm-fast", "vllm")
+        check_available("vllm-fast", {"pretrained": pretrained})
         from lm_eval.models.vllm_causallms import VLLM
 
         path = open_store(store)

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from lm_eval_reasoning.contracts.record import at_round, split_round
+from lm_eval_reasoning.plugin.selection import is_our_task
 
 
 def patch(evaluator_utils: Any) -> None:
@@ -24,7 +25,7 @@ def patch(evaluator_utils: Any) -> None:
     def aggregate(task: Any, raw_metrics: Any, *args: Any, **kwargs: Any) -> Any:
         if hasattr(task, "is_debated"):
             return _by_round(lambda raw: stock_task(task, raw, *args, **kwargs), raw_metrics)
-        if not hasattr(task, "table_row"):
+        if not is_our_task(task):
             return stock_task(task, raw_metrics, *args, **kwargs)
         (records,) = raw_metrics.values()
         # A group weighs each task by this count.
@@ -90,7 +91,7 @@ def _completed(group: Any, rows: dict[str, Any], collected: dict[str, Any]) -> A
 
     _add_rounds(group, rows)
     tasks, row = group.get_all_tasks(), rows[group.name]
-    ours = [task for task in tasks if hasattr(task, "table_row")]
+    ours = [task for task in tasks if is_our_task(task)]
     if any(task.options.data == "sample" for task in ours):
         row["alias"] += " (sample)"
     elif any(task.options.data_file for task in ours):

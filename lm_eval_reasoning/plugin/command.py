@@ -11,18 +11,13 @@ from unittest.mock import patch
 
 from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.plugin.launch import (
-    ensure_registered,
-    split_names,
-    task_manager,
-    using_task_manager,
-)
+from lm_eval_reasoning.plugin.launch import ensure_registered
 from lm_eval_reasoning.plugin.model_checks import (
     check_model_files,
     check_model_names,
     naming_unknown_arguments,
 )
-from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted, redacted_results
+from lm_eval_reasoning.plugin.secrets import redacted, redacted_results
 from lm_eval_reasoning.plugin.tracker import make_strict
 from lm_eval_reasoning.runs.keys import hidden, hidden_in_logs, keys_in, keys_in_environment
 
@@ -33,23 +28,13 @@ def run_harness(flags: Namespace) -> None:
     ensure_registered()
     from lm_eval.utils import setup_logging
 
-    from lm_eval_reasoning.engines.store import Store
-
     setup_logging()
     config = _read_config(flags)
-    patterns = split_names(config.tasks)
-    if not patterns:
+    if not config.tasks:
         raise UserError("Name the tasks to run, such as --tasks entailmentbank_qa.")
-    manager = task_manager(patterns, config.metadata, config.include_path)
     check_model_files(config.model, config.model_args)
     check_model_names(config.model, config.model_args)
-    store = None
-    if config.output_path:
-        output = Path(config.output_path)
-        store = Store((output.parent if output.suffix == ".json" else output) / STORE_NAME).path
     with (
-        using_task_manager(manager),
-        run_with(store=store),
         naming_unknown_arguments(config.model, config.model_args),
         _naming_failed_calls([*keys_in(config.model_args, redacted), *keys_in_environment()]),
         patch("lm_eval.simple_evaluate", _evaluate),
@@ -61,9 +46,15 @@ def _evaluate(**settings: Any) -> Any:
     """Under `lm_eval`, a run with nothing of ours saves its keys and survives a failed write."""
     from lm_eval import evaluator
 
-    mask_in_place(settings["model_args"])
-    make_strict(settings["evaluation_tracker"])
-    results = evaluator.simple_evaluate(**settings)
+    from lm_eval_reasoning.engines.store import Store
+
+    tracker, store = settings["evaluation_tracker"], None
+    make_strict(tracker)
+    if tracker.output_path:
+        output = Path(tracker.output_path)
+        store = Store((output.parent if output.suffix == ".json" else output) / STORE_NAME).path
+    with run_with(store=store):
+        results = evaluator.simple_evaluate(**settings)
     return results and redacted_results(results)
 
 

@@ -1,13 +1,24 @@
 """Patches of how the harness reads its command line."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from functools import wraps
 from typing import Any
+
+from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.plugin.secrets import mask_in_place
 
 
 def patch(evaluate_config: Any) -> None:
     _merge_metadata_flag(evaluate_config.EvaluatorConfig)
+    _hide_keys(evaluate_config.EvaluatorConfig)
     _skip_built_in_tasks(evaluate_config.EvaluatorConfig)
+
+
+def comma_separated(words: str | Sequence[str]) -> list[str]:
+    """The names of a flag that takes them apart, joined by commas, or both."""
+    joined = words if isinstance(words, str) else ",".join(words)
+    return list(filter(None, joined.split(",")))
 
 
 def _skip_built_in_tasks(config_class: Any) -> None:
@@ -16,20 +27,34 @@ def _skip_built_in_tasks(config_class: Any) -> None:
 
     @wraps(stock)
     def process_tasks(config: Any, metadata: dict[str, Any] | None = None) -> Any:
-        from lm_eval_reasoning.plugin import launch
-        from lm_eval_reasoning.plugin.selection import is_ours, leaves
+        from unittest import mock
 
-        names = launch.split_names(config.tasks)
-        metadata = metadata or config.metadata or {}
-        manager = launch.without_built_in_tasks(names, metadata, config.include_path)
-        matches = manager.match_tasks(names) if manager else []
-        configs = [cfg for name in matches for cfg in leaves(name, manager.task_index).values()]
-        if not (configs and all(map(is_ours, configs))):
-            return stock(config, metadata)
-        with launch.using_task_manager(manager):
-            return stock(config, metadata)
+        from lm_eval_reasoning.plugin.launch import task_manager
+
+        config.tasks = comma_separated(config.tasks)
+        manager = task_manager(config.tasks, metadata or config.metadata or {}, config.include_path)
+        # The harness builds its own, and has no argument for one.
+        with mock.patch("lm_eval.tasks.TaskManager", return_value=manager):
+            try:
+                return stock(config, metadata)
+            except ValueError as error:
+                raise UserError(str(error)) from None
 
     config_class.process_tasks = process_tasks
+
+
+def _hide_keys(config_class: Any) -> None:
+    """With --config, the harness prints and logs all its settings as soon as it has read them."""
+    stock = config_class._configure
+
+    @wraps(stock)
+    def configure(config: Any) -> Any:
+        stock(config)
+        for name in ("model_args", "metadata", "hf_hub_log_args"):
+            mask_in_place(getattr(config, name) or {})
+        return config
+
+    config_class._configure = configure
 
 
 def _merge_metadata_flag(config_class: Any) -> None:

@@ -11,6 +11,7 @@ from lm_eval.api.utils import Message
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models.debate.model import Debate, not_generative
 from lm_eval_reasoning.plugin.debate_votes import UpstreamVotes
+from lm_eval_reasoning.plugin.selection import is_our_task
 
 
 def check_before_loading(
@@ -26,7 +27,7 @@ def check_before_loading(
 
 
 def _check_task(name: str, task: Any) -> None:
-    if task.OUTPUT_TYPE == "generate_until" and hasattr(task, "enter_debate"):
+    if task.OUTPUT_TYPE == "generate_until" and is_our_task(task):
         task.enter_debate()
     _check(name, task.OUTPUT_TYPE, task.config.repeats)
 
@@ -47,13 +48,13 @@ class Debating(ExitStack):
     def __init__(self, debate: Debate, tasks: dict[str, Any], arguments: Mapping[str, Any]) -> None:
         super().__init__()
         self._debate, self._tasks = debate, tasks
-        self._votes = [UpstreamVotes(n, t) for n, t in tasks.items() if not hasattr(t, "table_row")]
+        self._votes = [UpstreamVotes(n, t) for n, t in tasks.items() if not is_our_task(t)]
         debate.examples_as_turns = bool(
             arguments["apply_chat_template"] and arguments["fewshot_as_multiturn"]
         )
         for name, task in tasks.items():
             _check_task(name, task)
-            if hasattr(task, "check_back_end"):
+            if is_our_task(task):
                 # A task that adapts its prompt to the last model it is shown gets the chat form.
                 for speaker in sorted(debate.speakers, key=lambda speaker: speaker.has_template):
                     task.check_back_end(speaker.engine, speaker.has_template)

@@ -2,15 +2,17 @@
 
 import inspect
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from contextlib import nullcontext
+from functools import wraps
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from lm_eval_reasoning.contracts.run import current_run, run_with
-from lm_eval_reasoning.plugin.filters import configured, prepare_task
+from lm_eval_reasoning.plugin.filters import configured, our_filters, prepare_task
 from lm_eval_reasoning.plugin.registry import MODELS
 from lm_eval_reasoning.plugin.secrets import mask_in_place, redacted_results
-from lm_eval_reasoning.plugin.selection import is_ours, leaves
+from lm_eval_reasoning.plugin.selection import is_our_task, is_ours, leaves
 
 Arguments = dict[str, Any]
 _READER = "lm_eval_reasoning.engines.reader"
@@ -33,13 +35,11 @@ def _wrapped(stock: Any, ours: Callable[[Any, Arguments], Any]) -> Any:
 
 
 def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
-    from lm_eval.tasks import TaskManager
-
     model, model_args = arguments["model"], _parsed(arguments["model_args"])
     specs = arguments["tasks"] or []
     specs = specs if isinstance(specs, list) else [specs]
     if specs and arguments["task_manager"] is None:
-        arguments["task_manager"] = TaskManager(metadata=model_args | (arguments["metadata"] or {}))
+        arguments["task_manager"] = _manager(specs, model_args | (arguments["metadata"] or {}))
     manager = arguments["task_manager"]
     configs = {n: cfg for spec in specs for n, cfg in leaves(spec, manager.task_index).items()}
     has_our_task = any(map(is_ours, configs.values()))
@@ -49,7 +49,7 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
     with run_with(seed=seed, predict_only=arguments["predict_only"], gen_kwargs=flag):
         # A group may change its members' keys, so those are checked once they are built.
         named = {n: configured(configs[n], manager.metadata) for n in configs if n in specs}
-        if not (has_our_task or is_our_model):
+        if not (has_our_task or is_our_model or any(map(our_filters, configs.values()))):
             return stock(**arguments)
         from lm_eval_reasoning.plugin import preflight
 
@@ -59,6 +59,7 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
             preflight.check_spelling(model, model_args)
         ours: dict[str, Any] = {}
         if has_our_task:
+            preflight.check_flags(arguments, configs)
             arguments["tasks"] = preflight.load_ours(specs, manager, model_args)
             built = [spec for spec in arguments["tasks"] if not isinstance(spec, str | dict)]
             ours = _our_tasks(manager.load(built)["tasks"])
@@ -68,10 +69,50 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
             debate.check_before_loading(ours, configs, named)
         if has_our_task:
             preflight.check_before_loading(ours, arguments)
-        results = stock(**arguments)
+        with (
+            _checking_the_rest(ours, arguments) if has_our_task else nullcontext(),
+            run_with(seed=_fresh_seed() if seed is None else seed),
+        ):
+            results = stock(**arguments)
     if isinstance(model, str) and is_our_model and arguments["evaluation_tracker"]:
         _name_run(arguments["evaluation_tracker"].general_config_tracker, model, model_args)
     return results and redacted_results(results)
+
+
+def _fresh_seed() -> int:
+    """With torch's own seed, two unseeded runs in one process would draw the same samples."""
+    import torch
+
+    return int(torch.randint(2**31, ()))
+
+
+def _manager(specs: list[Any], metadata: Arguments) -> Any:
+    from lm_eval.tasks import TaskManager
+
+    from lm_eval_reasoning.plugin.launch import without_built_in_tasks
+
+    # A config may be a group that names built-in tasks.
+    if not any(isinstance(spec, dict) for spec in specs):
+        names = [spec for spec in specs if isinstance(spec, str)]
+        if manager := without_built_in_tasks(names, metadata, None):
+            return manager
+    return TaskManager(metadata=metadata)
+
+
+def _checking_the_rest(checked: dict[str, Any], arguments: Arguments) -> Any:
+    """A group with upstream members is built after the model, where they get the run's seeds."""
+    from lm_eval_reasoning.plugin.preflight import check_before_loading
+
+    manager = arguments["task_manager"]
+    stock = manager.load
+
+    def load(specs: Any) -> Any:
+        loaded = stock(specs)
+        if rest := {n: t for n, t in _our_tasks(loaded["tasks"]).items() if n not in checked}:
+            check_before_loading(rest, arguments)
+        return loaded
+
+    return mock.patch.object(manager, "load", load)
 
 
 def _name_run(about: Any, model: str, model_args: Arguments) -> None:
@@ -94,14 +135,18 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
     lm, loaded = arguments["lm"], arguments["task_dict"]
     every_task = loaded["tasks"] if "tasks" in loaded else _handle_back_comp(loaded)[1]
     tasks = _our_tasks(every_task)
-    for task in every_task.values():
+    filtered = {name: task for name, task in every_task.items() if our_filters(vars(task.config))}
+    for task in filtered.values():
         prepare_task(task)
     uncached = lm.lm if isinstance(lm, CachingLM) else lm
-    if not (tasks or _is_a(_READER, uncached)):
+    if not (tasks or filtered or _is_a(_READER, uncached)):
         return stock(**arguments)
     from lm_eval_reasoning.plugin.router import Router
 
-    router = Router(lm, uncached, tasks)
+    if filtered:
+        # Cached requests keep the number of samples and the settings of the run that built them.
+        arguments["cache_requests"] = False
+    router = Router(lm, uncached, tasks, filtered)
     patches = _join(router.reader, every_task, arguments)
     store = current_run().store
     if lm is not uncached and store is None:
@@ -110,7 +155,7 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
     if samples := arguments["samples"]:
         # With unsorted indices the harness logs each document under another one's id.
         arguments["samples"] = {k: sorted({*v}) if k in tasks else v for k, v in samples.items()}
-    with run_with(store=store), patches, compiling_templates_once():
+    with run_with(store=store), patches:
         results = stock(**arguments | {"lm": router})
     patches.add_to(results, arguments["samples"])  # on every rank, since it gathers
     if results:
@@ -119,15 +164,6 @@ def _evaluate(stock: Any, arguments: Arguments) -> Any:
             for row in results.get("samples", {}).get(name, ()):
                 task.complete_log_row(row)
     return results
-
-
-def compiling_templates_once() -> Any:
-    """The harness compiles a Jinja template again for every document and every example."""
-    from unittest import mock
-
-    from lm_eval.utils import env
-
-    return mock.patch.object(env, "from_string", lru_cache(maxsize=1024)(env.from_string))
 
 
 def _join(reader: Any, every_task: dict[str, Any], arguments: Arguments) -> Any:
@@ -146,7 +182,7 @@ def _join(reader: Any, every_task: dict[str, Any], arguments: Arguments) -> Any:
 
 
 def _our_tasks(tasks: dict[str, Any]) -> dict[str, Any]:
-    return {name: task for name, task in tasks.items() if hasattr(task, "table_row")}
+    return {name: task for name, task in tasks.items() if is_our_task(task)}
 
 
 def _is_a(module: str, lm: Any) -> bool:

@@ -2,13 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import filterfalse
+from pathlib import Path
 from typing import Any
-from unittest.mock import patch
-
-from more_itertools import always_iterable
 
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.plugin import PATCHES, apply_patch, register_all
@@ -48,7 +45,7 @@ def task_manager(
 
     manager = TaskManager(include_path=include_path, metadata=metadata)
     for name in filterfalse(is_path, patterns):
-        if not manager.match_tasks([name]):
+        if not (manager.match_tasks([name]) or Path(name).is_dir()):
             raise UserError(
                 f"There is no task '{name}'.{did_you_mean(name, manager.all_tasks)} "
                 "`lm_eval ls tasks` lists them all."
@@ -69,11 +66,6 @@ def without_built_in_tasks(
     return manager if is_enough else None
 
 
-def split_names(tasks: str | Sequence[str]) -> list[str]:
-    """The patterns of `--tasks`."""
-    return [name for names in always_iterable(tasks) for name in names.split(",")]
-
-
 def is_path(pattern: str) -> bool:
     return pattern.endswith(".yaml") or "/" in pattern
 
@@ -84,16 +76,8 @@ def _is_served(pattern: str, manager: Any) -> bool:
     if stem != pattern and not stem.startswith(_OUR_STEMS):
         return False
     matches = manager.match_tasks([pattern])
-    return bool(matches) and all(
-        config for name in matches for config in leaves(name, manager.task_index).values()
-    )
-
-
-@contextmanager
-def using_task_manager(manager: Any) -> Iterator[None]:
-    """The harness's command line builds its own, and has no argument for one."""
-    with patch("lm_eval.tasks.TaskManager", return_value=manager):
-        yield
+    index = manager.task_index
+    return bool(matches) and all(leaves(name, index).keys() <= index.keys() for name in matches)
 
 
 def load_tasks(

@@ -4,11 +4,10 @@ import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
+from lm_eval_reasoning.errors import UserError, did_you_mean
 
 _DTYPES = r"auto|half|double|b?float\d*\w*"
 
@@ -31,12 +30,10 @@ def check_model_names(name: str, arguments: dict[str, Any]) -> None:
 
 def check_model_files(name: str, arguments: dict[str, Any]) -> None:
     """What this machine lacks."""
-    if name == "vllm" and not find_spec("vllm"):
-        raise MissingExtraError("--model vllm", "vllm")
+    from lm_eval_reasoning.models.backends import check_available
+
+    check_available(name, arguments)
     checkpoint = str(arguments.get("pretrained", ""))
-    is_local = checkpoint.startswith(("/", "./", "../")) and "base_url" not in arguments
-    if is_local and not Path(checkpoint).exists():
-        raise UserError(f"pretrained={checkpoint} does not exist. Check the path.")
     folder = Path(checkpoint)
     reads_config = name in ("classifier", "hf", "hf-fast") and checkpoint and folder.is_dir()
     if reads_config and not (

@@ -6,11 +6,18 @@ from difflib import get_close_matches
 from typing import Any
 
 from lm_eval.api.registry import get_model
+from lm_eval.tasks._index import TaskIndex
 
 from lm_eval_reasoning.contracts.run import current_run
 from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError, did_you_mean
-from lm_eval_reasoning.plugin.selection import is_ours, leaves, task_class, without_repeats
+from lm_eval_reasoning.plugin.selection import (
+    has_our_class,
+    is_ours,
+    leaves,
+    task_class,
+    without_repeats,
+)
 from lm_eval_reasoning.retrieval.depth import Depth
 from lm_eval_reasoning.tasks.options import scope_applies, unknown_option
 
@@ -23,9 +30,17 @@ def load_ours(specs: list[Any], manager: Any, model_arguments: Collection[str]) 
     metadata = {k: v for k, v in (manager.metadata or {}).items() if k not in model_arguments}
     check_metadata(metadata, configs, index)
     return [
-        manager._load_spec(spec) if all(map(is_ours, leaves(spec, index).values())) else spec
+        _built(spec, manager) if all(map(is_ours, leaves(spec, index).values())) else spec
         for spec in specs
     ]
+
+
+def _built(spec: Any, manager: Any) -> Any:
+    if isinstance(spec, dict) and "group" in spec and "class" not in spec:
+        # The harness would lay a group's own keys, such as its list of tasks, over each member.
+        entry = TaskIndex.entry_from_config(spec)
+        return manager._factory.build(entry, registry=manager.task_index)
+    return manager._load_spec(spec) if isinstance(spec, str | dict) else spec
 
 
 def check_metadata(
@@ -42,14 +57,43 @@ def check_metadata(
         )
 
 
+def check_flags(arguments: Mapping[str, Any], tasks: Collection[str]) -> None:
+    """Arguments of `simple_evaluate` that the harness would ignore, or fail on after loading."""
+    given, used = arguments["metadata"] or {}, arguments["task_manager"].metadata or {}
+    if dropped := [name for name, value in given.items() if used.get(name) != value]:
+        raise UserError(
+            f"With task_manager=, the harness ignores metadata=, so '{dropped[0]}' would be lost. "
+            "Give it as TaskManager(metadata=...)."
+        )
+    if arguments["check_integrity"]:
+        raise UserError(
+            "--check_integrity runs the tests of the harness's own checkout, which know none of "
+            "our tasks. Leave it out."
+        )
+    if not (samples := arguments["samples"]):
+        return
+    example = f"""such as '{{"{min(tasks)}": [0, 2]}}'"""
+    if not isinstance(samples, dict):
+        raise UserError(f"--samples takes a JSON object, {example}, or a file that holds one.")
+    # A task that a group defines itself runs as `group::task`.
+    if not any(name.rpartition("::")[2] in tasks for name in samples):
+        raise UserError(
+            "--samples names no task of this run, so every document would be used. Name tasks and "
+            f"not groups, {example}."
+        )
+
+
 def check_before_loading(tasks: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
     """Our built tasks against the arguments of `simple_evaluate`."""
     if arguments["limit"] is not None and arguments["limit"] <= 0:
         raise UserError("--limit must be above 0: a number of documents, or a share below 1.")
     for task in tasks.values():
-        size = len(task.eval_docs)
-        if any(not 0 <= n < size for n in (arguments["samples"] or {}).get(task.name, ())):
-            raise UserError(f"--samples for {task.name} must be numbers from 0 to {size - 1}.")
+        size, chosen = len(task.eval_docs), (arguments["samples"] or {}).get(task.name, [0])
+        # The harness takes an empty list for all documents.
+        if not (
+            isinstance(chosen, Collection) and chosen and all(n in range(size) for n in chosen)
+        ):
+            raise UserError(f"--samples for {task.name} must list numbers from 0 to {size - 1}.")
         task.check_allowed(arguments["confirm_run_unsafe_code"])
         if task.needs_sample_log and not (arguments["log_samples"] or arguments["predict_only"]):
             raise UserError(
@@ -85,10 +129,10 @@ def _check_names(
         if _is_known(name, value, ours):
             continue
         # One config file may serve runs of different tasks. Importing them all takes a while.
-        installed = {
+        installed = ours | {
             task: task_class(entry.cfg)
             for task, entry in index.items()
-            if entry.cfg and is_ours(entry.cfg)
+            if entry.cfg and has_our_class(entry.cfg)
         }
         if _is_known(name, value, installed):
             continue

@@ -7,6 +7,7 @@ import pytest
 
 from lm_eval_reasoning.cli import main
 from lm_eval_reasoning.engines.hf.rows import Writer
+from lm_eval_reasoning.plugin.task_index import TASK_CONFIGS
 
 FLAN = "pretrained=google/flan-t5-small"
 
@@ -57,6 +58,54 @@ def test_a_model_with_no_checkpoint_names_its_own_folder(tmp_path, monkeypatch):
     flags = f"run --model tfidf --tasks nli4ct_dev --metadata data=sample --output_path {tmp_path}"
     main(flags.split())
     assert [path.parent.name for path in tmp_path.glob("*/results_*.json")] == ["tfidf"]
+
+
+def test_run_takes_a_folder_of_tasks_and_indexes_once(tmp_path, monkeypatch, capsys):
+    from lm_eval.tasks._index import TaskIndex
+
+    built, build = [], TaskIndex.build
+
+    def ours_alone(paths):
+        built.append(paths)
+        return build([TASK_CONFIGS])
+
+    monkeypatch.setattr(TaskIndex, "build", staticmethod(ours_alone))
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
+    monkeypatch.chdir(tmp_path)
+    Path("folder").mkdir()
+    Path("folder/a.yaml").write_text(f"include: {TASK_CONFIGS}/nli4ct/nli4ct_dev.yaml\ntask: mine")
+    flags = "run --model tfidf --metadata data=sample --tasks"
+    assert main([*flags.split(), "nli4ct_dev", "--trust_remote_code"]) == 0
+    assert built == [[TASK_CONFIGS]]
+    assert main([*flags.split(), "folder"]) == 0
+    assert "mine (sample)" in capsys.readouterr().out
+    for tasks, message in [("nli4ct_dv", "Did you mean 'nli4ct_dev'"), ("no.yaml", "no.yaml")]:
+        assert main([*flags.split(), tasks, "--output_path", "out"]) == 2
+        assert message in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+def test_train_takes_a_task_of_the_users_own(tmp_path, monkeypatch, capsys):
+    def train(recipe, *tasks_and_folder):
+        trained.append([(task.name, task.options.split) for task in tasks_and_folder[:2]])
+
+    trained = []
+    monkeypatch.setattr("lm_eval_reasoning.training.trainer.train", train)
+    monkeypatch.setenv("RANK", "1")
+    for name, base in [("mine", "nli4ct/nli4ct_dev"), ("romqa_mine", "llemma/llemma_gsm8k")]:
+        (tmp_path / f"{name}.yaml").write_text(
+            f"include: {TASK_CONFIGS}/{base}.yaml\ntask: {name}\ntag: null"
+        )
+
+    def status(task):
+        changes = json.dumps({"task": task, "metadata": {"data": "sample"}})
+        flags = ["--output_path", str(tmp_path / "out"), "--include_path", str(tmp_path)]
+        return main(["train", "nli4ct-flan-t5", "--set", changes, *flags])
+
+    assert [status(task) for task in ("mine", str(tmp_path / "mine.yaml"))] == [0, 0]
+    assert trained == [[("mine", "train"), ("mine", "dev")]] * 2
+    assert status("romqa_mine") == 2
+    assert "no training split" in capsys.readouterr().err
 
 
 def test_data_lists_rows_and_files(shared_data, capsys):

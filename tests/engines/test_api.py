@@ -80,6 +80,64 @@ def test_a_server_that_knows_only_the_standard_fields(server):
         strict.sample_each(["Q"], Settings(5, temperature=1.0, top_k=4), 1)
 
 
+@pytest.fixture(scope="module")
+def greedy_checkpoint(tiny_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("greedy")
+    model, tokenizer = tiny_model()
+    model.generation_config.repetition_penalty = 5.0
+    for part in (model, tokenizer):
+        part.save_pretrained(folder)
+    return str(folder)
+
+
+def test_transformers_serve_decodes_as_asked(real_server, free_port, greedy_checkpoint, tiny_model):
+    """Left alone it follows the checkpoint, which is greedy at any temperature."""
+    url = f"http://127.0.0.1:{(port := free_port())}/v1/completions"
+    served = engine_for(LocalCompletionsAPI(url, None, model=greedy_checkpoint))
+    model, tokenizer = tiny_model()
+    with real_server(greedy_checkpoint, port):
+        warm, greedy = Settings(8, temperature=1.0, seed=1), Settings(40)
+        (samples,) = served.sample_each(["Q"], warm, 4)
+        assert len({sample.text for sample in samples}) == 4
+        assert served.sample_each(["Q"], warm, 4) == [samples]
+        (narrow,) = served.sample_each(["Q"], replace(greedy, temperature=1.0, top_k=1), 1)
+        assert narrow == served.sample_each(["Q"], greedy, 1)[0]
+    tokens = model.generate(**tokenizer("Q", return_tensors="pt"), max_new_tokens=40)[0, 1:]
+    assert narrow[0].text == tokenizer.decode(tokens, skip_special_tokens=True)
+    assert served.describe()["server_defaults_turned_off"] is True
+
+
+def test_the_filter_vote_gets_a_seed_for_each_sample(server, evaluate, tmp_path):
+    """The harness sends one seed with every call, so a server gives it one sample K times."""
+    (tmp_path / "rows.jsonl").write_text('{"q": "Q", "a": "x"}')
+    task = {
+        "task": "voted",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": str(tmp_path / "rows.jsonl"), "cache_dir": str(tmp_path)},
+        "test_split": "train",
+        "doc_to_text": "q",
+        "doc_to_target": "a",
+        "repeats": 4,
+        "generation_kwargs": {"until": ["STOP"], "temperature": 0.7},
+        "filter_list": [
+            {"name": "v", "filter": [{"function": "vote"}, {"function": "take_first"}]}
+        ],
+    }
+    (tmp_path / "voted.yaml").write_text(json.dumps(task))
+    arguments = f"model=m,base_url={server.url},tokenizer_backend=None,api_key={KEY}"
+    results = evaluate("local-completions", "voted", None, tmp_path, model_args=arguments)
+    assert len(set(results["samples"]["voted"][0]["resps"][0])) == 4
+    assert KEY not in json.dumps(results, default=str)
+
+
+def test_a_vote_of_long_copies_is_pointed_out(server, caplog):
+    server.choices = lambda payload: [{"text": "A long reply. " * 5}]
+    engine(server).sample_each(["Q"], Settings(5), 3)
+    assert "may not be sampling" not in caplog.text
+    engine(server).sample_each(["Q", "R"], SETTINGS, 3)
+    assert "may not be sampling" in caplog.text
+
+
 def test_a_busy_server_is_tried_again_when_it_says(server, monkeypatch):
     pauses = []
     monkeypatch.setattr(time, "sleep", pauses.append)

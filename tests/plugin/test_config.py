@@ -1,9 +1,11 @@
 import json
+import logging
 from argparse import Namespace
 from importlib.resources import files
 
 import pytest
 from lm_eval.config.evaluate_config import EvaluatorConfig
+from lm_eval.tasks._index import TaskIndex
 
 from lm_eval_reasoning.plugin.launch import ensure_registered, load_tasks
 
@@ -66,18 +68,33 @@ def test_a_scoped_flag_beats_the_files_unscoped_option(tmp_path):
     assert [counts[name][0] for name in LLEMMAS] == [5, 5, 3, 3, 3, 3, 3]
 
 
+def test_printing_the_config_shows_no_key(tmp_path, capsys, caplog, monkeypatch):
+    ensure_registered()
+    monkeypatch.setattr(logging.getLogger("lm_eval"), "propagate", True)
+    caplog.set_level(logging.INFO, "lm_eval")
+    (tmp_path / "run.yaml").write_text("model_args: model=m,api_key=sk-saved")
+    for given, key in [({}, "sk-saved"), ({"model_args": {"api_key": "sk-typed"}}, "sk-typed")]:
+        config = EvaluatorConfig.from_cli(Namespace(config=str(tmp_path / "run.yaml"), **given))
+        assert config.model_args["api_key"] == key
+        shown = capsys.readouterr().out + caplog.text
+        assert "api_key" in shown and key not in shown
+
+
 @pytest.mark.parametrize(
     ("tasks", "indexes_built_in"),
-    [("romqa*,ocw_courses", False), ("romqa_open,gsm8k", True), ("*_qa", True), ("mine", True)],
+    [("romqa*,ocw_courses", False), ("romqa_open,gsm8k", True), ("*_qa", True), ("mine", False)],
 )
-def test_built_in_tasks_are_indexed_unless_only_ours_are_named(
+def test_built_in_tasks_are_indexed_only_where_one_may_be_named(
     tasks, indexes_built_in, tmp_path, monkeypatch
 ):
-    def stock_index(**_):
-        raise InterruptedError
+    def build(paths):
+        if len(paths) > 2:
+            raise InterruptedError
+        return stock(paths)
 
     ensure_registered()
-    monkeypatch.setattr("lm_eval.tasks.TaskManager", stock_index)
+    stock = TaskIndex.build
+    monkeypatch.setattr(TaskIndex, "build", staticmethod(build))
     (tmp_path / "mine.yaml").write_text("task: mine\ndataset_path: json")
     config = EvaluatorConfig(tasks=tasks, include_path=str(tmp_path), metadata={"data": "sample"})
     if indexes_built_in:
@@ -85,4 +102,4 @@ def test_built_in_tasks_are_indexed_unless_only_ours_are_named(
             config.process_tasks()
     else:
         assert config.process_tasks().metadata == {"data": "sample"}
-        assert {"romqa_open", "romqa_gold", "ocw_courses"} <= set(config.tasks)
+        assert config.tasks == ["mine"] or {"romqa_gold", "ocw_courses"} <= set(config.tasks)

@@ -76,6 +76,7 @@ def test_samples_follow_the_runs_seed_and_settings_are_recorded(evaluate, flan, 
 
     stock = row(HFLM, 1)
     assert stock["resps"] == row(FastHF, 1)["resps"] != row(FastHF, 2)["resps"]
+    assert row(FastHF, None)["resps"] != row(FastHF, None)["resps"]
     stated = SAMPLING | {"top_k": 0, "top_p": 1.0, "repetition_penalty": 1.0, "seed": 1}
     assert stock["trace"]["requests"][0]["settings"].items() >= stated.items()
 
@@ -118,10 +119,10 @@ def test_a_template_is_compiled_once_for_all_documents(evaluate, scripted, monke
     monkeypatch.setattr(env, "compile", lambda source: compiled.append(source) or stock(source))
 
     def count(limit):
+        env.from_string.cache_clear()
         compiled.clear()
         model = scripted(reply=lambda prompt: "")
         evaluate(model, "entailmentbank_qa", {"data": "sample"}, limit=limit, num_fewshot=2)
         return len(compiled)
 
-    count(1)
     assert count(5) == count(1) > 0

@@ -34,6 +34,11 @@ def test_bad_options(evaluate, metadata, message):
         ({"gen_kwargs": "max_gen_toks=many"}, "must be a number"),
         ({"limit": 0}, "above 0"),
         ({"samples": {"romqa_open": [6]}}, "from 0 to 5"),
+        ({"samples": {"romqa_open": ["1"]}}, "from 0 to 5"),
+        ({"samples": {"romqa_open": []}}, "from 0 to 5"),
+        ({"samples": {"romqa": [1]}}, "names no task of this run"),
+        ({"samples": "absent.json"}, "JSON object"),
+        ({"check_integrity": True}, "Leave it out"),
     ],
 )
 def test_bad_flags(evaluate, settings, message):

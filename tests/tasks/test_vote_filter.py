@@ -71,6 +71,14 @@ def test_the_task_takes_the_voting_options(evaluate, scripted, folder):
     ] * 3
 
 
+def test_cached_requests_do_not_bring_back_an_earlier_vote(evaluate, scripted, folder, monkeypatch):
+    monkeypatch.setattr("lm_eval.caching.cache.PATH", folder())
+    for count in (3, 7):
+        model = scripted(lambda prompt: "0.5")
+        evaluate(model, "my_fractions", {"majority_voting": count}, folder(), cache_requests=True)
+        assert len(model.seen) == count
+
+
 @pytest.mark.parametrize(
     ("change", "options", "flag"),
     [

@@ -6,8 +6,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,7 +13,7 @@ from lm_eval.api.registry import get_model
 from lm_eval.models.api_models import TemplateAPI
 
 from lm_eval_reasoning.engines.reader import Reader
-from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
+from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.models.backends import DEFAULT_BACKEND, check_backend
 from lm_eval_reasoning.models.debate.panel import RUN_ARGUMENTS, Seat
 
@@ -39,9 +37,7 @@ def plan_for(seat: Seat, run_arguments: Mapping[str, Any], from_file: bool) -> P
     """`from_file` says that the user did not type this address, so no default key goes there."""
     url = seat.base_url or str(seat.model_args.get("base_url", ""))
     backend = seat.backend or (_server_kind(url) if url else DEFAULT_BACKEND)
-    check_backend(backend, {"pretrained": seat.model})
-    if backend.startswith("vllm") and not find_spec("vllm"):
-        raise MissingExtraError(f"backend={backend}", "vllm")
+    check_backend(backend, {"pretrained": seat.model} | ({"base_url": url} if url else {}))
     kind = get_model(backend)
     if issubclass(kind, Reader) and not backend.endswith("-fast"):
         raise UserError(f"{backend} is itself a wrapper. Name a plain back end, such as hf-fast.")
@@ -49,8 +45,6 @@ def plan_for(seat: Seat, run_arguments: Mapping[str, Any], from_file: bool) -> P
         return _server_plan(seat, backend, url, from_file)
     if url or seat.api_key or seat.api_key_env:
         raise UserError(f"base_url and keys are for a server, and {backend} is none. Remove one.")
-    if seat.model.startswith(("/", "./", "../")) and not Path(seat.model).exists():
-        raise UserError(f"{seat.model} does not exist. Check the path.")
     # A local model hands what it does not know to its library, which objects by itself.
     known = _parameters(get_model(backend.removesuffix("-fast")))
     for name in seat.model_args.keys() - known:

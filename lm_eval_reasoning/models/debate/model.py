@@ -1,11 +1,9 @@
 """The harness model that holds a debate on each request."""
 
 import json
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -14,7 +12,7 @@ from lm_eval.models.api_models import JsonChatStr
 from lm_eval_reasoning.contracts.evidence import Evidence, prompt_text
 from lm_eval_reasoning.contracts.record import DEBATE, LOSSES
 from lm_eval_reasoning.contracts.request import Request
-from lm_eval_reasoning.engines.reader import Reader
+from lm_eval_reasoning.engines.reader import Reader, distinct
 from lm_eval_reasoning.engines.types import Draw, Job, Settings
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.models.backends import open_store, refuse_index
@@ -24,11 +22,6 @@ from lm_eval_reasoning.models.debate.panel import RUN_ARGUMENTS, panel_of_copies
 from lm_eval_reasoning.models.debate.prompts import Question, Reply, Turn
 from lm_eval_reasoning.models.debate.speaker import Speaker
 from lm_eval_reasoning.models.debate.window import Fitted, Window
-
-logger = logging.getLogger(__name__)
-
-# Sampled replies of this length are hardly ever the same.
-_TELLING_WORDS = 10
 
 
 @dataclass
@@ -86,11 +79,9 @@ class Debate(Reader):
 
         A caller with no task gets the commonest reply of the last round.
         """
-        cases = self._cases(list({id(request): request for request in requests}.values()))
+        cases = self._cases(distinct(requests))
         for number in range(1, self.panel.rounds + 1):
             self._hold_round(cases, number, show_progress=not disable_tqdm and self.rank == 0)
-            if number == 1:
-                self._warn_of_echoes(cases)
         last_rounds = (request.trace[DEBATE][-len(self.agents) :] for request in requests)
         return [Counter(e["text"] for e in last).most_common(1)[0][0] for last in last_rounds]
 
@@ -149,23 +140,6 @@ class Debate(Reader):
                 for agent, text in replies
             ]
             case.heard = tuple(Reply(agent, case.question.whole(text)) for agent, text in replies)
-
-    def _warn_of_echoes(self, cases: Sequence[_Case]) -> None:
-        """A server may ignore the seed or the temperature. Short replies may agree by right."""
-        for first, second in combinations(range(len(self.agents)), 2):
-            pairs = [(case.heard[first].text, case.heard[second].text) for case in cases]
-            if (
-                self._speaker_of[first] is self._speaker_of[second]
-                and all(one == other for one, other in pairs)
-                and sum(len(text.split()) for text, _ in pairs) >= _TELLING_WORDS * len(pairs)
-            ):
-                logger.warning(
-                    "%s and %s gave the same reply to every question, so their back end may not "
-                    "be sampling. Raise the temperature, or turn sampling on at the server.",
-                    self.agents[first].name,
-                    self.agents[second].name,
-                )
-                return
 
     def _draws(self, case: _Case, number: int) -> list[Draw]:
         """Each has its own number, and so its own seed, also where prompts are equal."""

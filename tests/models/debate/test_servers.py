@@ -88,8 +88,7 @@ def test_a_real_server_that_dies_in_the_second_round(
         f"model={MODEL},base_url=http://127.0.0.1:{port},agents=2,rounds=2,num_concurrent=1,"
         f"max_retries=2,store={tmp_path / 'store'}"
     )
-    # This server is greedy at any temperature, unless the checkpoint or the request says otherwise.
-    sampling = {"max_gen_toks": 5, "temperature": 1.5, "generation_config": '{"do_sample": true}'}
+    sampling = {"max_gen_toks": 5, "temperature": 1.5}
     settings = {"model_args": arguments, "gen_kwargs": sampling}
     with real_server(MODEL, port) as stop, pytest.raises(UserError, match="no usable reply"):
         evaluate("debate", "sums", include_path=folder, **settings)
