@@ -1,7 +1,6 @@
 """Check batches of attempts, starting Isabelle only when one needs it."""
 
 import logging
-import os
 import weakref
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from contextlib import ExitStack, closing
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.scorers.cores import usable_cores
 from lm_eval_reasoning.scorers.isabelle.attempts import Attempt, require_valid
 from lm_eval_reasoning.scorers.isabelle.proof_filter import read_sketch
 from lm_eval_reasoning.scorers.isabelle.prover import Prover
@@ -78,7 +78,8 @@ class Checker:
         self._running.close()
 
     def _prove(self, attempts: list[Attempt], executable: str) -> list[Verdict]:
-        workers = max(1, (os.cpu_count() or 1) // CORES_PER_PROOF)
+        # With too few cores each, sound proofs would run out of time.
+        workers = max(1, usable_cores() // CORES_PER_PROOF)
         # Isabelle must stop before the pool does, whose threads wait for its replies.
         with ThreadPoolExecutor(workers) as pool, ExitStack() as on_failure:
             on_failure.callback(self.close)

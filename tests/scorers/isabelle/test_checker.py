@@ -119,6 +119,15 @@ def test_isabelle_and_its_provers_end_with_our_process(isabelle, tmp_path, is_ki
         time.sleep(0.05)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+def test_a_job_with_few_of_a_nodes_cores_checks_one_proof_at_a_time(isabelle, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3})
+    isabelle.check(*(f"by (simp add: rule{number})" for number in range(8)))
+    last_three = ["use_theories", "use_theories", "purge_theories"]
+    assert isabelle.commands[-25:-1] == last_three * 8
+
+
 def test_a_header_that_runs_ml_never_reaches_isabelle(isabelle):
     with pytest.raises(UserError, match="`ML` can run ML"):
         isabelle.check("by simp", header=r"theory t imports Main begin ML \<open>1\<close>")

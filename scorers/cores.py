@@ -1,0 +1,8 @@
+"""How much may run at once."""
+
+import os
+
+
+def usable_cores() -> int:
+    """A cluster's job, or a container, may have only a few of its machine's cores."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
