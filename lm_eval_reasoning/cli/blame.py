@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
     turn = taking_turns(folder / ".blame.lock", f"Another blame is running in {folder}")
     with turn if writes else nullcontext():
         if not run or run():
-            from lm_eval_reasoning.runs.blame_report import report
+            from lm_eval_reasoning.runs.blame.report import report
 
             print(report(folder, given.metric))
 
@@ -73,10 +73,11 @@ def _planned(given: argparse.Namespace, folder: Path) -> Callable[[], bool]:
         raise UserError("blame ranks each question's own facts. Remove index= from --model_args.")
     from lm_eval_reasoning.plugin.config import merge_metadata
     from lm_eval_reasoning.plugin.launch import load_tasks, task_manager
-    from lm_eval_reasoning.runs import blame
+    from lm_eval_reasoning.runs.blame import conditions
 
-    manager = task_manager(given.tasks.split(","), include_path=given.include_path)
-    names = list(load_tasks(given.tasks.split(","), given.metadata, given.include_path))
+    patterns = comma_separated(given.tasks)
+    manager = task_manager(patterns, include_path=given.include_path)
+    names = list(load_tasks(patterns, given.metadata, given.include_path))
     if len(names) > 1:
         raise UserError(f"blame takes one task at a time. Choose among {', '.join(names)}.")
 
@@ -91,10 +92,10 @@ def _planned(given: argparse.Namespace, folder: Path) -> Callable[[], bool]:
         flags = {"device": given.device, "batch_size": given.batch_size}
         return get_model(given.model).create_from_arg_obj(flags | model_args)
 
-    planned = blame.plan(load_task, [int(k) for k in ks], given.gold, given.limit)
-    blame.check_metric(planned, given.metric)
+    planned = conditions.plan(load_task, [int(k) for k in ks], given.gold, given.limit)
+    conditions.check_metric(planned, given.metric)
     return partial(
-        blame.run,
+        conditions.run,
         planned,
         load_model,
         folder,

@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
     from lm_eval.utils import make_table
 
     from lm_eval_reasoning.plugin.secrets import redacted
-    from lm_eval_reasoning.runs.rescore import Rescoring, rescore
+    from lm_eval_reasoning.runs.rescore.scoring import Rescoring, rescore
 
     given["tasks"] = comma_separated(given["tasks"])
     path, results = rescore(Rescoring(**given), index, redacted)

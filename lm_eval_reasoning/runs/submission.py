@@ -12,7 +12,7 @@ from tqdm import tqdm
 from lm_eval_reasoning.contracts.record import Record
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import write_together
-from lm_eval_reasoning.runs.rescore_input import DEFAULT_FOLDER, SAMPLES_NAME
+from lm_eval_reasoning.runs.rescore.saved import DEFAULT_FOLDER, SAMPLES_NAME, original_files
 from lm_eval_reasoning.runs.submission_scores import listed
 from lm_eval_reasoning.scorers.nli4ct import LABELS
 
@@ -48,8 +48,7 @@ def _find_logs(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
     if not path.exists():
         raise UserError(f"There is no {path}. Name a run's --output_path or its sample log.")
     if path.is_dir():
-        files = sorted(path.rglob("samples_*.jsonl"))
-        files = [file for file in files if not any(map(_is_apart, file.relative_to(path).parts))]
+        files = list(original_files(path, "samples_*.jsonl"))
     elif path.suffix == ".json":  # a results file, whose name ends in the time of its logs
         logs = sorted(path.parent.glob("samples_*.jsonl"))
         files = [log for log in logs if path.stem.endswith(log.stem.rpartition("_")[2])]
@@ -71,11 +70,6 @@ def _find_logs(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
             names = "".join(f"\n  {file}" for file in own)
             raise UserError(f"{path} holds several runs of {task}. Name one of these:{names}")
     return {task: own[0] for task, own in found.items()}
-
-
-def _is_apart(folder: str) -> bool:
-    """A killed grid leaves the logs of its unfinished cell in a hidden folder."""
-    return folder == DEFAULT_FOLDER or folder.startswith(".")
 
 
 def _rows(log: Path) -> Generator[tuple[int, dict[str, Any]], None, None]:

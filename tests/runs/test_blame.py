@@ -174,7 +174,7 @@ def test_another_system_reads_each_conditions_own_k(own_rows, tmp_path):
 
 def test_published_gold_facts_narrow_every_condition(reader, shared_data):
     from lm_eval_reasoning.plugin.launch import load_tasks
-    from lm_eval_reasoning.runs.blame import plan
+    from lm_eval_reasoning.runs.blame.conditions import plan
 
     def load(options):
         return load_tasks(["entailmentbank_qa"], options)["entailmentbank_qa"]

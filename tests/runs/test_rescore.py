@@ -1,6 +1,8 @@
 import json
+import multiprocessing
 import os
 import random
+import signal
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -147,6 +149,19 @@ def test_an_interrupted_run_resumes(run, rescore, tmp_path, monkeypatch):
     assert scored[96:] == list(range(64, 100))
     assert log(new, "llemma_math_500") == log(saved, "llemma_math_500")
     assert read(new)["results"] == read(saved)["results"]
+
+
+def test_a_killed_run_leaves_no_half_written_log(run, monkeypatch, wait_for):
+    saved = run("llemma_math_500")
+    (hidden := saved.parent / ".batch").mkdir()
+    (hidden / saved.name).touch()  # of a killed grid, and no second run
+    monkeypatch.setattr(Math, "score_batch", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    command = ["rescore", str(saved.parent), "--workers", "1"]
+    killed = multiprocessing.get_context("fork").Process(target=main, args=(command,))
+    killed.start()
+    killed.join()
+    assert killed.exitcode == -signal.SIGKILL
+    wait_for(lambda: not list(saved.parent.glob("rescored/.*.partial")), 60)
 
 
 def test_a_second_run_in_the_folder_waits_for_the_first(run, monkeypatch, capsys):

@@ -39,7 +39,7 @@ def test_predict_only_and_then_rescore(evaluate, scripted, tmp_path, monkeypatch
     with pytest.raises(UserError, match="--confirm_run_unsafe_code"):
         rescore.main(command)
     options = json.dumps(judge | {"float_tolerance": 0.01})
-    monkeypatch.setattr("lm_eval_reasoning.runs.rescore._BATCH_LINES", 2)
+    monkeypatch.setattr("lm_eval_reasoning.runs.rescore.scoring._BATCH_LINES", 2)
     monkeypatch.setenv("PATH", str(tmp_path))
     with replaying_isabelle(tmp_path) as isabelle:
         isabelle.script = failing("by wrong")

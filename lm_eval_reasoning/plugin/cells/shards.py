@@ -14,6 +14,7 @@ from lm_eval.evaluator_utils import get_sample_size
 
 from lm_eval_reasoning.contracts.record import LOSSES
 from lm_eval_reasoning.plugin.aggregation import add_counts
+from lm_eval_reasoning.plugin.selection import is_our_task
 from lm_eval_reasoning.runs.grid.spec import Settings
 
 # The numbers of its documents in each task.
@@ -37,7 +38,7 @@ def split(tasks: dict[str, Any], limit: float | None, size: int) -> list[Shard]:
     for name, task in tasks.items():
         clusters = defaultdict(list)
         for number, doc in enumerate(islice(task.eval_docs, get_sample_size(task, limit))):
-            cluster = task.cluster(doc) if hasattr(task, "table_row") else None
+            cluster = task.cluster(doc) if is_our_task(task) else None
             clusters[(None, number) if cluster is None else (cluster,)].append(number)
         for members in clusters.values():
             if count >= size:
@@ -50,7 +51,7 @@ def split(tasks: dict[str, Any], limit: float | None, size: int) -> list[Shard]:
 
 def can_split(task: Any, settings: Settings) -> bool:
     """An upstream task's samples depend on which documents are drawn together."""
-    if hasattr(task, "table_row") or task.get_config("output_type") != "generate_until":
+    if is_our_task(task) or task.get_config("output_type") != "generate_until":
         return True
     asked = (task.get_config("generation_kwargs") or {}) | settings.gen_kwargs
     return not (asked.get("do_sample") or asked.get("temperature") or settings.model == "debate")
@@ -111,7 +112,7 @@ def merged(parts: list[Part], loaded: dict[str, Any]) -> dict[str, Any]:
     # With a corpus, an upstream task's row gains these counts after its metrics.
     for name, task in loaded["tasks"].items():
         rows = [part.results["results"].get(name, {}) for part in parts]
-        if not hasattr(task, "table_row"):
+        if not is_our_task(task):
             counts = {loss: sum(row.get(f"{loss},none", 0) for row in rows) for loss in LOSSES}
             add_counts(scores.metrics[name], counts)
     return {**parts[0].results, **scores._to_eval_results(samples=scores.samples)}

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lm_eval_reasoning.errors import NewerFormatError, UserError
-from lm_eval_reasoning.runs import blame_figures
-from lm_eval_reasoning.runs.blame_log import BLAME_FORMAT, read_log
-from lm_eval_reasoning.runs.blame_losses import Blame
+from lm_eval_reasoning.runs.blame import figures
+from lm_eval_reasoning.runs.blame.log import BLAME_FORMAT, read_log
+from lm_eval_reasoning.runs.blame.losses import Blame
 from lm_eval_reasoning.runs.charts import Chart, Series
 from lm_eval_reasoning.scorers.intervals import Interval
 
@@ -31,7 +31,7 @@ class BlameSection(NamedTuple):
 
 def read_blame(path: Path) -> BlameSection:
     numbers = _numbers(path)
-    metric, title = next(iter(numbers["metrics"])), blame_figures.title(numbers)
+    metric, title = next(iter(numbers["metrics"])), figures.title(numbers)
     losses = [
         Loss(
             _CAUSES[own["cause"]],
@@ -50,7 +50,7 @@ def read_blame(path: Path) -> BlameSection:
         )
         for cause in dict.fromkeys(loss.cause for loss in losses)
     ]
-    scores, recall = blame_figures.charts(numbers, metric).values()
+    scores, recall = figures.charts(numbers, metric).values()
     lost = Chart(title, scores.x_label, f"{metric} lost", by_cause)
     return BlameSection(title, metric, losses, [scores, lost, recall])
 

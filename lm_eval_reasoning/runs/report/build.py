@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import os
 import tempfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -26,6 +25,7 @@ from lm_eval_reasoning.runs.report.results import Run
 from lm_eval_reasoning.runs.report.samples import read_log
 from lm_eval_reasoning.runs.report.systems import Redactor, name_runs
 from lm_eval_reasoning.runs.report.training import training_charts
+from lm_eval_reasoning.scorers.cores import usable_cores
 
 # Fewer bytes of logs are read before other processes would have started.
 _PARALLEL_BYTES, _MAX_WORKERS = 100_000_000, 8
@@ -78,7 +78,7 @@ def read_report(root: Path, redacted: Redactor) -> Report:
 
 def _read_logs(folder: Folder, spools: Mapping[Run, Path]) -> None:
     is_large = sum(run.log_path.stat().st_size for run in spools) > _PARALLEL_BYTES
-    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
+    workers = min(usable_cores(), _MAX_WORKERS)
     pool = (
         ProcessPoolExecutor(
             workers, multiprocessing.get_context("spawn"), initializer=_start_worker

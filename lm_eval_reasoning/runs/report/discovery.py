@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.runs.blame_log import NUMBERS_FILE
+from lm_eval_reasoning.runs.blame.log import NUMBERS_FILE
 from lm_eval_reasoning.runs.grid.manifest import MANIFEST, ManifestCell, read_manifest
 from lm_eval_reasoning.runs.report.results import STAMP, Run, read_runs
 

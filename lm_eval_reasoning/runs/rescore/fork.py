@@ -15,8 +15,8 @@ from lm_eval_reasoning.data.minif2f import ProblemRow
 from lm_eval_reasoning.data.proofnet import StatementRow
 from lm_eval_reasoning.data.rows import Row, validate_row
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.runs.rescore_input import Line, SavedRun, SavedTask
-from lm_eval_reasoning.runs.rescore_tasks import Index, installed_config
+from lm_eval_reasoning.runs.rescore.saved import Line, SavedRun, SavedTask
+from lm_eval_reasoning.runs.rescore.tasks import Index, installed_config
 
 Entry = dict[str, Any]
 _CHOICE_INSTRUCTION = "\nWhat of the following is the right choice? Explain your answer.\n"

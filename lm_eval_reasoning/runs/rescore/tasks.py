@@ -11,7 +11,7 @@ from lm_eval.tasks._yaml_loader import load_yaml
 
 from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.errors import UserError, did_you_mean
-from lm_eval_reasoning.runs.rescore_input import SavedTask
+from lm_eval_reasoning.runs.rescore.saved import SavedTask
 from lm_eval_reasoning.tasks.harness import ReasoningTask
 from lm_eval_reasoning.tasks.options import Options, read_options, scope_applies, unknown_option
 

@@ -16,7 +16,7 @@ from lm_eval_reasoning.contracts.run import run_with
 from lm_eval_reasoning.engines.store import Store
 from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.runs.blame_log import ALL_GOLD, SINGLE, Condition, save_run, save_samples
+from lm_eval_reasoning.runs.blame.log import ALL_GOLD, SINGLE, Condition, save_run, save_samples
 from lm_eval_reasoning.scorers.qa import answer_metrics
 
 # Builds the task afresh, with these options on top of the user's.

@@ -49,15 +49,20 @@ def find_results(path: Path) -> tuple[Path, str | None]:
         raise UserError(f"There is no {path}. Name a run's --output_path or its results file.")
     if path.is_dir():
         found = [
-            file
-            for file in sorted(path.rglob("*.json"))
-            if _RESULTS_NAME.fullmatch(file.name)
-            and DEFAULT_FOLDER not in file.relative_to(path).parts
+            file for file in original_files(path, "*.json") if _RESULTS_NAME.fullmatch(file.name)
         ]
         return _only(found, f"{path} holds"), None
     if log := SAMPLES_NAME.fullmatch(path.name):
         return _only(sorted(path.parent.glob(f"*_{log[2]}.json")), f"Beside {path} is"), log[1]
     return path, None
+
+
+def original_files(folder: Path, pattern: str) -> Iterator[Path]:
+    """Not rescored ones, nor those of the unfinished cell that a killed grid leaves hidden."""
+    for file in sorted(folder.rglob(pattern)):
+        inner = file.relative_to(folder).parent.parts
+        if not any(name == DEFAULT_FOLDER or name.startswith(".") for name in inner):
+            yield file
 
 
 def _only(found: list[Path], where: str) -> Path:

@@ -8,8 +8,8 @@ from lm_eval import evaluator_utils
 from lm_eval.api.group import Group
 
 from lm_eval_reasoning.contracts.record import Record
-from lm_eval_reasoning.runs.rescore_input import SavedRun
-from lm_eval_reasoning.runs.rescore_tasks import Index, Task, installed_config
+from lm_eval_reasoning.runs.rescore.saved import SavedRun
+from lm_eval_reasoning.runs.rescore.tasks import Index, Task, installed_config
 from lm_eval_reasoning.tasks.harness import RECORD
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_reasoning.files import atomic_path
-from lm_eval_reasoning.runs.blame_log import ALL_GOLD, SINGLE, Condition
+from lm_eval_reasoning.runs.blame.log import ALL_GOLD, SINGLE, Condition
 from lm_eval_reasoning.runs.charts import Chart, Series, draw
 from lm_eval_reasoning.scorers.intervals import Interval
 

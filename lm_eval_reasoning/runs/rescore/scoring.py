@@ -8,23 +8,23 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import partial
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
 import xxhash
 from more_itertools import constrained_batches, first, spy
 from tqdm import tqdm
 
 from lm_eval_reasoning.contracts.record import Record, Verdict
 from lm_eval_reasoning.engines.store import Store
-from lm_eval_reasoning.engines.types import digest
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import atomic_path, taking_turns
-from lm_eval_reasoning.runs.rescore_fork import fork_run
-from lm_eval_reasoning.runs.rescore_input import (
+from lm_eval_reasoning.files import atomic_path, digest, if_killed, taking_turns
+from lm_eval_reasoning.runs.rescore.fork import fork_run
+from lm_eval_reasoning.runs.rescore.results import members, new_results
+from lm_eval_reasoning.runs.rescore.saved import (
     DEFAULT_FOLDER,
     Line,
     SavedRun,
@@ -33,9 +33,9 @@ from lm_eval_reasoning.runs.rescore_input import (
     harness_run,
     read_results,
 )
-from lm_eval_reasoning.runs.rescore_results import members, new_results
-from lm_eval_reasoning.runs.rescore_tasks import Index, Recipe, Task, check_option_names, recipe_for
-from lm_eval_reasoning.runs.rescore_workers import Batch, Workers, parse_line, score_batch
+from lm_eval_reasoning.runs.rescore.tasks import Index, Recipe, Task, check_option_names, recipe_for
+from lm_eval_reasoning.runs.rescore.workers import Batch, Workers, parse_line, score_batch
+from lm_eval_reasoning.scorers.cores import usable_cores
 
 logger = logging.getLogger(__name__)
 
@@ -82,10 +82,11 @@ def rescore(asked: Rescoring, index: Index, redacted: Callable[[Any], Any]) -> R
     store = folder / f".{digest(path.name, asked.metadata)[:16]}.rescoring.sqlite"
     # A run that ends deletes the store, so two must not share it.
     turn = taking_turns(folder / ".rescore.lock", f"Another rescore is running in {folder}")
+    tidy = if_killed(partial(_remove_unfinished, folder, time))
     # The stack puts every file in place at the end, and the results last.
-    with turn, _until_success(store) as verdicts, ExitStack() as stack:
+    with turn, tidy, _until_success(store) as verdicts, ExitStack() as stack:
         scratch = stack.enter_context(atomic_path(target))
-        workers = stack.enter_context(closing(Workers(recipes, asked.workers or _cores())))
+        workers = stack.enter_context(closing(Workers(recipes, asked.workers or usable_cores())))
         records = {}
         for task in chosen:
             log = stack.enter_context(atomic_path(folder / f"samples_{task.name}_{time}.jsonl"))
@@ -130,11 +131,9 @@ def _recipe(saved: SavedTask, asked: Rescoring, index: Index) -> Recipe:
     return recipe_for(saved, parse_line(line)[1].doc, asked.metadata, index)
 
 
-def _cores() -> int:
-    process = psutil.Process()
-    return int(
-        len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    )
+def _remove_unfinished(folder: Path, time: str) -> None:
+    for scratch in folder.glob(f".*_{time}.*.partial"):
+        scratch.unlink()
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lm_eval_reasoning.contracts.record import Record
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.runs.blame_log import ALL_GOLD, SINGLE, BlameLog, Condition
+from lm_eval_reasoning.runs.blame.log import ALL_GOLD, SINGLE, BlameLog, Condition
 from lm_eval_reasoning.scorers.intervals import SHARE, Interval
 from lm_eval_reasoning.scorers.paired import mean_interval, paired_difference
 from lm_eval_reasoning.scorers.qa import retrieval_recall

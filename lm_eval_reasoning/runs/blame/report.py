@@ -4,8 +4,8 @@ import textwrap
 from pathlib import Path
 
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.runs.blame_figures import save_figures, title
-from lm_eval_reasoning.runs.blame_log import (
+from lm_eval_reasoning.runs.blame.figures import save_figures, title
+from lm_eval_reasoning.runs.blame.log import (
     ALL_GOLD,
     NUMBERS_FILE,
     SINGLE,
@@ -13,7 +13,7 @@ from lm_eval_reasoning.runs.blame_log import (
     write_json,
     write_lines,
 )
-from lm_eval_reasoning.runs.blame_losses import Blame, Step
+from lm_eval_reasoning.runs.blame.losses import Blame, Step
 from lm_eval_reasoning.scorers.intervals import Interval
 
 # The paper's default k. The page shows lost questions at the k that is nearest to it.

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from lm_eval_reasoning.contracts.record import Exchange, Record, Verdict
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.runs.processes import join_pool
-from lm_eval_reasoning.runs.rescore_input import Line
-from lm_eval_reasoning.runs.rescore_tasks import Recipe, Task
+from lm_eval_reasoning.runs.rescore.saved import Line
+from lm_eval_reasoning.runs.rescore.tasks import Recipe, Task
 from lm_eval_reasoning.tasks.voting import VotingTask
 
 

@@ -1,0 +1,1 @@
+"""`rescore`: new scores for a run's saved generations."""
