@@ -9,7 +9,8 @@ from torch import Tensor
 
 from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
-from lm_eval_reasoning.engines.types import Detail, Draw, Job, digest
+from lm_eval_reasoning.engines.types import Detail, Draw, Job
+from lm_eval_reasoning.files import digest
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.hf.engine import TransformersEngine
