@@ -192,7 +192,7 @@ class ApiEngine(Engine):
             "repetition_penalty": values.pop("repetition_penalty"),
             **({} if settings.greedy else sampling),
         }
-        given = values.get("generation_config") or {}
+        given: Any = values.get("generation_config") or {}
         config |= json.loads(given) if isinstance(given, str) else given
         return values | {"generation_config": json.dumps(config)}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import lm_eval.models  # noqa: F401  (fills the registry)
+from lm_eval.api.model import LM
 from lm_eval.api.registry import get_model, model_registry
 
 from lm_eval_reasoning.engines.adapters import engine_for
@@ -18,6 +19,15 @@ from lm_eval_reasoning.errors import MissingExtraError, UserError, did_you_mean
 DEFAULT_BACKEND = "hf-fast"
 # The command line hands these to every model.
 _HARNESS_ARGUMENTS = {"batch_size", "max_batch_size", "seed", "trust_remote_code"}
+
+
+class NoLanguageModel(LM):  # type: ignore[misc]
+    """Stands behind a system that answers by a rule of its own, and writes no free text."""
+
+    def generate_until(self, requests: Any) -> Any:
+        raise UserError(f"This model cannot do {requests[0].task_name}. Choose another task.")
+
+    loglikelihood = loglikelihood_rolling = generate_until
 
 
 def refuse_unknown(name: str, arguments: Iterable[str]) -> None:

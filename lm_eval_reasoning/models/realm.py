@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from lm_eval.api.instance import Instance
-from lm_eval.api.model import LM
 from more_itertools import chunked
 from torch import Tensor
 
@@ -23,7 +22,7 @@ from lm_eval_reasoning.engines.reader import distinct
 from lm_eval_reasoning.engines.text import TextEngine
 from lm_eval_reasoning.engines.types import Score
 from lm_eval_reasoning.models import system
-from lm_eval_reasoning.models.backends import refuse_index, refuse_unknown
+from lm_eval_reasoning.models.backends import NoLanguageModel, refuse_index, refuse_unknown
 from lm_eval_reasoning.models.realm_network import load_masked_lm, load_open_qa
 from lm_eval_reasoning.models.system import evidence_of
 from lm_eval_reasoning.retrieval.dense import DenseRetriever
@@ -46,17 +45,10 @@ class _Spans(NamedTuple):
     logits: Tensor
 
 
-class _NoBackEnd(LM):  # type: ignore[misc]
-    """REALM writes no free text, so no harness model stands behind it."""
-
+class _NoBackEnd(NoLanguageModel):
     def __init__(self, tokenizer: Any, device: str) -> None:
         super().__init__()
         self.tokenizer, self._device = tokenizer, torch.device(device)
-
-    def generate_until(self, requests: Any) -> Any:
-        raise NotImplementedError
-
-    loglikelihood = loglikelihood_rolling = generate_until
 
 
 class Realm(system.System):

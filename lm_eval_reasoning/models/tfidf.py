@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from lm_eval.api.instance import Instance
-from lm_eval.api.model import LM
 from sklearn.feature_extraction.text import TfidfVectorizer
 from tqdm import tqdm
 
@@ -15,19 +14,13 @@ from lm_eval_reasoning.engines.reader import Reader
 from lm_eval_reasoning.engines.text import TextEngine
 from lm_eval_reasoning.engines.types import Score
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.models.backends import refuse_unknown
+from lm_eval_reasoning.models.backends import NoLanguageModel, refuse_unknown
 from lm_eval_reasoning.scorers.nli4ct import CONTRADICTION, ENTAILMENT, LABELS
 
 THRESHOLD = 0.9
-_ONLY_NLI4CT = "tfidf is NLI4CT's baseline, and cannot do {}. Run it on nli4ct_dev or nli4ct_test."
 
 
-class _NoLanguageModel(LM):  # type: ignore[misc]
-    def generate_until(self, requests: Sequence[Instance]) -> Any:
-        raise UserError(_ONLY_NLI4CT.format("this task"))
-
-    loglikelihood = loglikelihood_rolling = generate_until
-
+class _NoPrompt(NoLanguageModel):
     def chat_template(self, chat_template: bool | str = False) -> Any:
         raise UserError("tfidf reads no prompt. Remove --apply_chat_template.")
 
@@ -41,7 +34,7 @@ class Tfidf(Reader):
         refuse_unknown("tfidf", others)
         if not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
             raise UserError(f"threshold={threshold} must be a distance from 0 to 1.")
-        super().__init__(TextEngine(_NoLanguageModel()))
+        super().__init__(TextEngine(_NoPrompt()))
         self._threshold = threshold
 
     def generate_until(self, requests: Sequence[Instance], disable_tqdm: bool = False) -> list[str]:
@@ -73,7 +66,10 @@ class Tfidf(Reader):
 def _evidence(request: Instance) -> Evidence:
     evidence = request.evidence if isinstance(request, Request) else None
     if evidence is None or evidence.options != LABELS:
-        raise UserError(_ONLY_NLI4CT.format(request.task_name))
+        raise UserError(
+            f"tfidf is NLI4CT's baseline, and cannot do {request.task_name}. "
+            "Run it on nli4ct_dev or nli4ct_test."
+        )
     return evidence
 
 

@@ -1,36 +1,26 @@
-"""A benchmark as a harness task."""
+"""A benchmark as a harness task: its config, its checks before a run, and its results."""
 
-import logging
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import fields
-from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, cast
 
-from jinja2 import TemplateError
-from lm_eval.api.samplers import FirstNSampler
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.config.task import TaskConfig
-from lm_eval.utils import apply_template, warning_once
 
-from lm_eval_reasoning.contracts.evidence import SLOT, Evidence, Prompt, prompt_text
-from lm_eval_reasoning.contracts.example import Example
 from lm_eval_reasoning.contracts.record import DEBATE, Doc, Exchange, Record
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.engines.types import overlaid
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.scorers.estimates import Estimate
-from lm_eval_reasoning.tasks.base import Benchmark
 from lm_eval_reasoning.tasks.options import OptionsT, read_options, unknown_option
+from lm_eval_reasoning.tasks.prompts import PromptedTask
 from lm_eval_reasoning.tasks.rounds import replies_by_round
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
-
-logger = logging.getLogger(__name__)
 
 # The name under which a document's Record travels through the harness's metrics.
 RECORD = "record"
@@ -60,9 +50,7 @@ class Docs(list[Doc]):
         return self[0]
 
 
-class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc]
-    sampler: Any
-
+class ReasoningTask(PromptedTask[OptionsT]):
     def __init__(self, config: dict[str, Any]) -> None:
         """Besides the harness's keys, `config` may hold `options`, and `docs` to skip loading."""
         config = {key: value for key, value in config.items() if key not in ("class", "include")}
@@ -76,7 +64,6 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         self.options = cast(OptionsT, options)
         self.data_files = {}
         self.predict_only = False
-        self._asked_view: Doc | None = None
         if self.options.data == "sample" or self.options.data_file:
             origin = "own data" if self.options.data_file else "sample"
             config["task_alias"] = f"{config.get('task_alias', self.name)} ({origin})"
@@ -93,10 +80,8 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
         )
         if config["generation_kwargs"] is None and self.config.generation_kwargs:
             # The harness's defaults would pass for the YAML's own wish to be greedy.
-            del (
-                self.config.generation_kwargs["do_sample"],
-                self.config.generation_kwargs["temperature"],
-            )
+            for key in ("do_sample", "temperature"):
+                del self.config.generation_kwargs[key]
 
     def _check_yaml(self, config: dict[str, Any], defaults: dict[str, Any]) -> None:
         keys = {field.name for field in fields(TaskConfig)} - _REPLACED_KEYS | {"options"}
@@ -125,10 +110,6 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
     def download(self, dataset_kwargs: Any = None) -> None:
         self.dataset = {"test": Docs(self._given_docs or self.load_docs())}
 
-    def fewshot_docs(self) -> list[Doc]:
-        # Filled in when requests are built, since most runs need no exemplars.
-        return []
-
     def check_allowed(self, confirm_run_unsafe_code: bool) -> None:
         if getattr(self, "UNSAFE_CODE", False) and not confirm_run_unsafe_code:
             raise UserError(
@@ -144,11 +125,16 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
                 "so it cannot be debated. Run it with a plain model, such as hf-fast."
             )
 
+    @property
+    def without_scoring(self) -> str:
+        """The way out for a model that cannot score a given text."""
+        return "Use hf, hf-fast, vllm or vllm-fast."
+
     def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
         if self.OUTPUT_TYPE != "generate_until" and not engine.can_score:
             raise UserError(
                 f"{self.name} needs the log-probability of a given text, which this model does "
-                "not supply. Use hf, hf-fast, vllm or vllm-fast."
+                f"not supply. {self.without_scoring}"
             )
         # Asking for its tokenizer makes some models download one.
         tokenizer = uses_chat_template and getattr(engine.lm, "tokenizer", None)
@@ -173,122 +159,6 @@ class ReasoningTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc
             self._instances = [r for r in self.instances if r.doc_id % ranks == rank]
         else:
             super().build_all_requests(**settings)
-
-    @cached_property
-    def _exemplar_pool(self) -> list[Doc] | None:
-        return self.exemplars()
-
-    def load_exemplars(self, shots: int) -> None:
-        if not shots:
-            return
-        pool = self._exemplar_pool
-        self.solved: list[Doc] = self.eval_docs if pool is None else pool
-        # A related document would give away the answer, so no example is of the asked cluster.
-        self.cluster_sizes = Counter(map(self.cluster, self.solved if pool is None else ()))
-        del self.cluster_sizes[None]
-        available = len(self.solved) - max(self.cluster_sizes.values(), default=int(pool is None))
-        if not 0 <= shots <= available:
-            raise UserError(
-                f"{self.name} has {available} examples to show, so --num_fewshot cannot be {shots}."
-            )
-        self.sampler.replace_df(self.solved)
-
-    def draw_exemplars(self, doc: Doc, count: int) -> list[Doc]:
-        if self._exemplar_pool is not None:
-            return list(self.sampler.sample(count))
-        cluster = self.cluster(doc)
-        related = max(self.cluster_sizes[cluster] - 1, 0)
-        drawn = self.sampler.sample(count + related, eval_doc=doc)
-        return [other for other in drawn if not related or self.cluster(other) != cluster][:count]
-
-    def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> str:
-        view = doc if doc is self._asked_view else self.views(doc)[0]
-        values = dict(view)
-        if evidence := self.evidence(view):
-            asked = doc is self._asked_view
-            values["evidence"] = SLOT if asked else evidence.render(evidence.in_file_order)
-        template = doc_to_text or self.config.doc_to_text
-        if callable(template):
-            return str(template(values))
-        if template in view:
-            return str(values[template])
-        return self._filled("doc_to_text", template, values)
-
-    def doc_to_target(self, doc: Doc, doc_to_target: Any = None) -> Any:
-        """The harness would read an answer such as `[0, 1]` as a list of two answers."""
-        template = doc_to_target or self.config.doc_to_target
-        if not isinstance(template, str) or template in doc or self.config.doc_to_choice:
-            return super().doc_to_target(doc, doc_to_target)
-        return self._filled("doc_to_target", template, doc)
-
-    def _filled(self, key: str, template: str, values: Doc) -> str:
-        try:
-            return str(apply_template(template, values))
-        except TemplateError as error:
-            raise UserError(
-                f"{self.name}: {key} cannot be filled in: {error}. "
-                f"Its fields are: {', '.join(values)}."
-            ) from None
-
-    def fewshot_context(self, doc: Doc, num_fewshot: int, **settings: Any) -> list[Any]:
-        """Each view of the document, with its prompt. The slot for evidence is left open."""
-        # Given a view, the harness would not know the document among the examples that it draws.
-        shown = self.draw_exemplars(doc, num_fewshot) if num_fewshot else []
-        sampler, self.sampler = self.sampler, FirstNSampler(shown, rnd=0)
-        try:
-            prompts = []
-            for view in self.views(doc):
-                self._asked_view = asked = dict(view)
-                prompts.append((view, super().fewshot_context(asked, num_fewshot, **settings)))
-            return prompts
-        finally:
-            self.sampler = sampler
-
-    def prompts(self, doc: Doc, shots: int = 0) -> list[tuple[Doc, str]]:
-        """Each prompt that a model reads for the document, outside a run. The slot is left open."""
-        return self.fewshot_context(doc, shots)
-
-    def training_examples(self, doc: Doc) -> list[Example]:
-        return [
-            Example(template, self._placed_evidence(view, template), view["target"])
-            for view, template in self.prompts(doc)
-        ]
-
-    def construct_requests(
-        self, doc: Doc, ctx: list[tuple[Doc, Prompt]], **settings: Any
-    ) -> list[Request]:
-        requests: list[Request] = []
-        for view, template in ctx:
-            evidence = self._placed_evidence(view, prompt_text(template))
-            prompt = evidence.fill(template, evidence.in_file_order) if evidence else template
-            built = super().construct_requests(view, prompt, **settings)
-            for instance in built if isinstance(built, list) else [built]:
-                requests.append(
-                    Request(
-                        instance.request_type,
-                        doc,
-                        instance.arguments,
-                        len(requests),
-                        instance.metadata,
-                        evidence=evidence,
-                        template=template,
-                    )
-                )
-        return requests
-
-    def _placed_evidence(self, view: Doc, template: str) -> Evidence | None:
-        evidence = self.evidence(view)
-        if evidence is None or SLOT in template:
-            return evidence
-        if SLOT[0] in template:
-            raise UserError(
-                f"{self.name}: write {{{{evidence}}}} in doc_to_text with no Jinja filter. "
-                "The passages are chosen after the template is filled in."
-            )
-        warning_once(
-            logger, f"{self.name}: the prompt has no {{{{evidence}}}}, so no retriever is used."
-        )
-        return None
 
     def override_metric(self, metric_name: str) -> None:
         """The harness calls this only for `--predict_only`."""

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from lm_eval_reasoning.contracts.evidence import Evidence, Part
 from lm_eval_reasoning.contracts.example import Example
@@ -21,9 +21,6 @@ from lm_eval_reasoning.scorers.ranking import best_options
 from lm_eval_reasoning.tasks.options import Options, UserPath
 from lm_eval_reasoning.tasks.sampled import SampledTask, SamplingOptions
 from lm_eval_reasoning.tasks.trainable import TrainableTask
-
-if TYPE_CHECKING:
-    from lm_eval_reasoning.engines.base import Engine
 
 _HEADINGS = ("Primary trial evidence: ", "Secondary trial evidence: ")
 # Exemplars are shown whole, so only those with this little evidence are drawn.
@@ -205,13 +202,9 @@ class Ranking(_Nli4ct[TrialOptions]):
             request.option = label
         return requests
 
-    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
-        if not engine.can_score:
-            raise UserError(
-                f"{self.name} compares the log-probabilities of the two labels, which this model "
-                f"does not supply. Use {self.name}_gen, which reads a generated answer."
-            )
-        super().check_back_end(engine, uses_chat_template)
+    @property
+    def without_scoring(self) -> str:
+        return f"Use {self.name}_gen, which reads a generated answer."
 
     def score(self, record: Record) -> Verdict:
         """By each label's whole probability. A mean over tokens would favour the longer label."""

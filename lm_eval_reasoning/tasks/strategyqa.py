@@ -1,6 +1,6 @@
 """StrategyQA: yes-or-no questions whose reasoning steps are left unsaid."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from lm_eval_reasoning.contracts.evidence import YES_OR_NO, Evidence
 from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
@@ -8,12 +8,8 @@ from lm_eval_reasoning.data import strategyqa
 from lm_eval_reasoning.data.rows import read_rows
 from lm_eval_reasoning.data.sources import SAMPLES
 from lm_eval_reasoning.data.statements import QuestionRow
-from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.ranking import is_hit
 from lm_eval_reasoning.tasks import statements
-
-if TYPE_CHECKING:
-    from lm_eval_reasoning.engines.base import Engine
 
 
 class YesNoOptions(statements.QuestionOptions):
@@ -25,6 +21,7 @@ class QuestionAnswering(statements.Answering):
 
     family = "strategyqa"
     options_model = YesNoOptions
+    without_scoring = "Use strategyqa_qa_gen, which reads a generated answer."
 
     def all_docs(self) -> list[Doc]:
         path = self.rows_file(strategyqa.QA_SOURCE, "strategyqa_qa.jsonl")
@@ -40,14 +37,6 @@ class QuestionAnswering(statements.Answering):
 
     def doc_to_choice(self, doc: Doc, doc_to_choice: Any = None) -> list[str]:
         return list(self.options_of(doc))
-
-    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
-        if self.request_kind == "choose" and not engine.can_score:
-            raise UserError(
-                f"{self.name} compares the log-probabilities of yes and no, which this model does "
-                "not supply. Use strategyqa_qa_gen, which reads a generated answer."
-            )
-        super().check_back_end(engine, uses_chat_template)
 
     def score(self, record: Record) -> Verdict:
         truth = record.doc["answer"][0]
