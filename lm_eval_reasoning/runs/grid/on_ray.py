@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 # A node keeps its own value of each, if it has one.
 _FORWARDED = ("ANTHROPIC_", "HF_TOKEN", "HF_HUB_OFFLINE", "LM_EVAL_", "LMEVAL_", "OPENAI_")
+_SECONDS_BETWEEN_CHECKS = 30
 
 
 def run_on_ray(
@@ -90,6 +91,16 @@ def _needs(job: Job) -> dict[str, float]:
     if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
         logger.warning("%s waits for a node with %g CPUs and %g GPUs.", job.name, cpus, gpus)
     return {"num_cpus": cpus, "num_gpus": gpus}
+
+
+def _check_own_node() -> None:
+    """Without it, Ray ends our workers and never answers a request for another."""
+    own = ray.get_runtime_context().get_node_id()
+    if not any(node["Alive"] and node["NodeID"] == own for node in ray.nodes()):
+        raise UserError(
+            "This machine has dropped out of the Ray cluster. Finished work is kept, and once "
+            "it has joined again the same command goes on from there."
+        )
 
 
 def _in_threads(work: Callable[[Any], Any], items: Iterable[Any], count: int) -> list[Any]:
@@ -190,7 +201,11 @@ class _Crew:
     def _take(self) -> tuple[Any, Any]:
         """A lost node takes its idle workers with it. They must not use up a step's retries."""
         while True:
-            actor, started = self._free.get()
+            try:
+                actor, started = self._free.get(timeout=_SECONDS_BETWEEN_CHECKS)
+            except queue.Empty:
+                _check_own_node()
+                continue
             has_started = False
             try:
                 ray.get(started)

@@ -92,12 +92,22 @@ def add_node(monkeypatch, free_port):
 @pytest.fixture
 def two_nodes(add_node, monkeypatch):
     """With one CPU each."""
-    with monkeypatch.context() as patch:
-        patch.setenv("WHILE_SCORING", MEET)
-        for name in ("head", "doomed"):
+    import ray
+
+    def add(name):
+        with monkeypatch.context() as patch:
+            patch.setenv("WHILE_SCORING", MEET)
             patch.setenv("NODE", name)
-            node = add_node()
-    return SimpleNamespace(address=node.gcs_address, doomed=node)
+            return add_node()
+
+    def join_then_add(*args, **kwargs):
+        """Both have one address, so the command could otherwise settle on the doomed node."""
+        join(*args, **kwargs)
+        nodes.doomed = add("doomed")
+
+    join, nodes = ray.init, SimpleNamespace(address=add("head").gcs_address)
+    monkeypatch.setattr(ray, "init", join_then_add)
+    return nodes
 
 
 def kill_node(node):
@@ -163,6 +173,7 @@ def test_ray_shares_out_gpus_and_replaces_workers(toy, add_node, monkeypatch, ca
 
         on_ray.run_on_ray(address, RaySettings(retries=1), jobs, context, note)
 
+    monkeypatch.setattr(on_ray, "_SECONDS_BETWEEN_CHECKS", 0.5)
     visible = "found = os.environ.get('CUDA_VISIBLE_DEVICES'); print('chatter', flush=True)"
     # As vLLM's engine starts its workers.
     leaves_child = (
@@ -186,6 +197,10 @@ def test_ray_shares_out_gpus_and_replaces_workers(toy, add_node, monkeypatch, ca
 
     monkeypatch.setattr(on_ray, "_releases", lambda: "lm-eval-reasoning 0.0")
     assert "Install the same" in toy.run(execute, toy.job({"other": ""}))["other"]
+
+    monkeypatch.setattr("ray.nodes", list)
+    with pytest.raises(UserError, match="dropped out"):
+        toy.run(execute, toy.job({"waiting": ""}, cpus=99))
 
 
 def has_ended(pid):
