@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import indexed_bzip2
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.scorers.cores import usable_cores
 
 MAX_ITEM_BYTES = 2**28
 MAX_NESTING = 1000
@@ -85,7 +85,7 @@ def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 def _open_bz2(path: Path, _mode: str) -> Any:
     """Several times as fast as Python's own reader, and parallel."""
-    return indexed_bzip2.open(str(path), parallelization=min(os.cpu_count() or 1, _MAX_THREADS))
+    return indexed_bzip2.open(str(path), parallelization=min(usable_cores(), _MAX_THREADS))
 
 
 _OPENERS: dict[str, Any] = {".bz2": _open_bz2, ".gz": gzip.open}

@@ -12,6 +12,7 @@ from contextlib import closing, nullcontext, suppress
 from tqdm import tqdm
 
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.scorers.cores import usable_cores
 from lm_eval_reasoning.scorers.sandbox.launch import WarmParents
 from lm_eval_reasoning.scorers.sandbox.parent.limits import FILE_BYTES
 from lm_eval_reasoning.scorers.sandbox.result import ProgramResult, read_result
@@ -101,7 +102,7 @@ def _run_group(
     waiting = deque(programs)
     running: dict[socket.socket, _Job] = {}
     descriptors_allow = os.sysconf("SC_OPEN_MAX") // 8
-    count = min(len(os.sched_getaffinity(0)), len(programs), descriptors_allow)
+    count = min(usable_cores(), len(programs), descriptors_allow)
     with (
         parents.supervisors(count, preload, timeout, evaluate) as channels,
         selectors.DefaultSelector() as selector,

@@ -130,6 +130,8 @@ def prepare_romqa(asked: Build) -> Iterator[str]:
 def _check_paths(asked: Build, work_path: Path) -> None:
     if not asked.trex.exists():
         raise UserError(f"--trex names {asked.trex}, which does not exist. Check the path.")
+    if asked.output_path.resolve().is_relative_to(asked.trex.resolve()):
+        raise UserError("--output_path lies in --trex, where it would be read. Name another.")
     if not asked.wikidata.is_file():
         raise UserError(f"--wikidata names {asked.wikidata}, which is no file. Check the path.")
     names = [file_name(setting, split) for setting in get_args(Setting) for split in _SPLITS]

@@ -342,3 +342,9 @@ def test_a_sentence_outside_its_text_is_named_and_is_no_evidence(prepare, tmp_pa
     prepare(tmp_path, "--settings", "gold", "--trex", tmp_path / "trex.json")
     assert "trex.json, document 2, field 'sentences_boundaries'" in caplog.text
     assert json.loads((tmp_path / "about.json").read_text())["graph"]["evidence"] == 35
+
+
+def test_an_output_folder_among_the_sources_is_refused(sources, tmp_path, capsys):
+    flags = [f"--trex={tmp_path}", f"--wikidata={sources}", f"--output_path={tmp_path}/built"]
+    assert main(["prepare", "romqa", *flags]) == 2
+    assert "--output_path lies in --trex" in capsys.readouterr().err
