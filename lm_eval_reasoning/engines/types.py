@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lm_eval_reasoning.contracts.evidence import Prompt, prompt_text
 from lm_eval_reasoning.errors import UserError
-from lm_eval_reasoning.files import digest as digest
+from lm_eval_reasoning.files import digest
 
 # The most that OpenAI's protocol, and vLLM by default, give of one step.
 MAX_TOP_LOGPROBS = 20

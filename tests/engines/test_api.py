@@ -71,6 +71,16 @@ def test_each_sample_has_its_own_seed_and_every_setting_is_stated(server):
     assert engine(server).sample_each(["Q"], SETTINGS, 6) == [samples]
 
 
+def test_so_has_each_sample_of_a_model_built_on_these(server):
+    class Gateway(LocalChatCompletion):
+        """As `litellm` is."""
+
+    (samples,) = engine_for(Gateway(model="m", base_url=server.url)).sample_each(
+        [MESSAGES], SETTINGS, 4
+    )
+    assert len({sample.text for sample in samples}) == 4
+
+
 def test_a_server_that_knows_only_the_standard_fields(server):
     server.status = lambda payload: 422 if "top_k" in payload else 200
     strict = engine(server)
