@@ -7,4 +7,4 @@ task:
   - nli4ct_dev
   - llemma_math_500
 metadata:
-  version: 2
+  version: 3

@@ -16,4 +16,4 @@ generation_kwargs:
   until: ["```\n\n", "\nQuestion:"]
   max_gen_toks: 1024
 metadata:
-  version: 2
+  version: 3

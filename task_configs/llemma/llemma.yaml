@@ -7,4 +7,4 @@ task:
   - llemma_mmlu_stem
   - math_sat_cot
 metadata:
-  version: 2
+  version: 3

@@ -18,4 +18,4 @@ generation_kwargs:
   until: ["\n\n\n"]
   max_gen_toks: 1024
 metadata:
-  version: 2
+  version: 3

@@ -9,4 +9,4 @@ task:
   - sympy_math_prealgebra
   - sympy_math_precalc
 metadata:
-  version: 2
+  version: 3

@@ -18,4 +18,4 @@ generation_kwargs:
   until: ["I hope my solution is correct.", "\nProblem:"]
   max_gen_toks: 1024
 metadata:
-  version: 2
+  version: 3

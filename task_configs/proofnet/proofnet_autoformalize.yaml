@@ -15,4 +15,4 @@ generation_kwargs:
   until: ["```\n\n", "\nNatural language version:"]
   max_gen_toks: 1024
 metadata:
-  version: 2
+  version: 3

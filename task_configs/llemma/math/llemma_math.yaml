@@ -9,4 +9,4 @@ task:
   - llemma_math_prealgebra
   - llemma_math_precalc
 metadata:
-  version: 2
+  version: 3

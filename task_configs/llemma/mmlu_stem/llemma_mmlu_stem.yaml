@@ -20,4 +20,4 @@ task:
   - llemma_mmlu_stem_high_school_statistics
   - llemma_mmlu_stem_machine_learning
 metadata:
-  version: 2
+  version: 3

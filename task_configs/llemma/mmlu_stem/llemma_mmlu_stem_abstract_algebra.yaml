@@ -14,4 +14,4 @@ generation_kwargs:
   until: ["I hope it is correct.", "\nProblem:"]
   max_gen_toks: 1024
 metadata:
-  version: 2
+  version: 3
