@@ -18,6 +18,7 @@ from more_itertools import chunked
 from lm_eval_reasoning.engines.base import Engine, Finished, causal_room
 from lm_eval_reasoning.engines.logprobs import add_logprobs, echoed_score
 from lm_eval_reasoning.engines.server import RejectedError, Server
+from lm_eval_reasoning.engines.store import Store
 from lm_eval_reasoning.engines.types import (
     MAX_TOP_LOGPROBS,
     Detail,
@@ -28,6 +29,7 @@ from lm_eval_reasoning.engines.types import (
     Settings,
 )
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import digest
 
 logger = logging.getLogger(__name__)
 
@@ -67,15 +69,24 @@ class ApiEngine(Engine):
         self._server = Server(lm)
 
     def _identify(self) -> dict[str, Any]:
-        return {
-            # Earlier revisions hold faulty outputs, such as greedy text for a sample.
-            "revision": 3 if self._is_local else 2,
+        # Release 0.1 stored faulty outputs under these settings, which must not be served.
+        return ({"revision": 2} if not self._is_local or self._think_end else {}) | {
             "address": self._server.address,
             "model": self.lm.model,
             "window": self.lm.max_length if self.lm.tokenized_requests else None,
             "bos": self.lm.add_bos_token,
             "think_end_token": self._think_end,
         }
+
+    def _key_marks(self, store: Store, job: Job) -> list[str]:
+        """Release 0.2 stored greedy text as the samples of `transformers serve`."""
+        if job.settings.greedy or not self._is_local:
+            return []
+        key = digest(self.identity, "dialect")
+        if not (known := store.get([key])):
+            list(self._draw([Draw(Job(job.prompt, Settings(1)))], Detail.NONE))
+            store.put(known := {key: self._dialect.name})
+        return ["do_sample"] if known[key] == _Dialect.GENERATION_CONFIG.name else []
 
     def describe(self) -> dict[str, Any]:
         is_told = self._dialect is not _Dialect.NOT_AT_ALL

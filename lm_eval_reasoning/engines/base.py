@@ -53,6 +53,10 @@ class Engine(ABC):
     def _identify(self) -> dict[str, Any] | None:
         """All that decides this model's outputs. None if unknown, and then nothing is stored."""
 
+    def _key_marks(self, store: Store, job: Job) -> list[str]:
+        """What keeps this job's samples apart from faulty ones that a store may hold."""
+        return []
+
     def prompt_room(self, new_tokens: int) -> int | None:
         """How many prompt tokens fit beside these new ones. None if there is no known limit."""
         return None
@@ -151,8 +155,8 @@ class Engine(ABC):
         @cache
         def job_key(job: Job) -> str:
             is_chat = not isinstance(job.prompt, str)
-            settings = job.settings.as_json()
-            return digest(self.identity, is_chat, prompt_text(job.prompt), settings, details.value)
+            asked = prompt_text(job.prompt), job.settings.as_json(), details.value
+            return digest(self.identity, is_chat, *asked, *self._key_marks(store, job))
 
         keys = {draw: f"{job_key(draw.job)}/{draw.number}" for draw in draws}
         stored = store.get(keys.values())

@@ -15,8 +15,10 @@ from lm_eval.models.openai_completions import (
 
 from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.engines.server import Server
-from lm_eval_reasoning.engines.types import Detail, Settings
+from lm_eval_reasoning.engines.store import Store
+from lm_eval_reasoning.engines.types import Detail, Sample, Settings
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import digest
 
 SETTINGS = Settings(5, until=("STOP",), temperature=0.7, seed=1)
 KEY = "sk-do-not-log-this"
@@ -226,7 +228,8 @@ def test_a_server_that_ignores_echo_is_refused_before_anything_is_scored(server,
 
 
 def test_a_failed_call_ends_the_run_and_keeps_the_rest(server, tmp_path):
-    server.status = lambda payload: 500 if len(server.calls) > 4 else 200
+    # The first call only asks what kind of server it is.
+    server.status = lambda payload: 500 if len(server.calls) > 5 else 200
     with pytest.raises(UserError, match="answered 500"):
         engine(server, tmp_path / "store", max_retries=1).sample_each(["Q"], SETTINGS, 6)
     server.calls.clear()
@@ -289,3 +292,25 @@ def test_rag_on_a_chat_api_puts_passages_in_the_user_turn_and_hides_the_key(
     assert server.calls[0]["authorization"] == KEY
     assert "Initializing rag" in caplog.text
     assert KEY not in json.dumps(results, default=str) + caplog.text
+
+
+@pytest.mark.parametrize("is_transformers", [False, True])
+def test_only_faulty_samples_of_release_0_2_are_drawn_again(server, tmp_path, is_transformers):
+    identity = {"address": server.url, "model": "m", "window": None, "bos": False}
+    identity = digest("ApiEngine", identity | {"think_end_token": None})
+    for settings in (SETTINGS, Settings(5)):
+        key = digest(identity, False, "Q", settings.as_json(), 0)
+        Store(tmp_path / "store").put({f"{key}/0": Sample("stored").as_json()})
+    if is_transformers:
+        server.status = lambda payload: 422 if "top_k" in payload else 200
+        server.choices = lambda payload: "top_k" in payload and "Unexpected fields in the request"
+
+    def text(settings):
+        return engine(server, tmp_path / "store").sample_each(["Q"], settings, 1)[0][0].text
+
+    assert text(Settings(5)) == "stored"
+    sampled = text(SETTINGS)
+    assert sampled.startswith("seed" if is_transformers else "stored")
+    server.calls.clear()
+    assert text(SETTINGS) == sampled
+    assert not server.calls
