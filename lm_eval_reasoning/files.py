@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+CONFIGS = (Path(__file__).parent / "configs").resolve()
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Its input ends when the process that wrote it does.
 _CALL_AT_END_OF_INPUT = "import pickle, sys; pickle.loads(sys.stdin.buffer.read())()"

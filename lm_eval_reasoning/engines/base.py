@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Sampled texts of this length are hardly ever the same.
 _TELLING_WORDS = 10
+_REMEMBERED_LENGTHS = 256
 
 Finished = list[tuple[Draw, Sample]]
 
@@ -44,6 +45,7 @@ class Engine(ABC):
     def __init__(self, lm: LM, store: Path | None = None) -> None:
         self.lm = lm
         self._store_path = store
+        self._lengths: dict[str, int] = {}
 
     @abstractmethod
     def _draw(self, draws: Sequence[Draw], details: Detail) -> Iterator[Finished]:
@@ -80,8 +82,14 @@ class Engine(ABC):
         return {"adapter": type(self).__name__}
 
     def fits(self, prompt: Prompt, new_tokens: int) -> bool:
-        room = self.prompt_room(new_tokens)
-        return room is None or self.count_tokens(prompt_text(prompt)) <= room
+        if (room := self.prompt_room(new_tokens)) is None:
+            return True
+        # Each option of a document asks about the same few texts.
+        if (text := prompt_text(prompt)) not in self._lengths:
+            if len(self._lengths) >= _REMEMBERED_LENGTHS:
+                self._lengths.clear()
+            self._lengths[text] = self.count_tokens(text)
+        return self._lengths[text] <= room
 
     @cached_property
     def identity(self) -> str | None:

@@ -79,7 +79,7 @@ def _read_config(flags: Namespace) -> Any:
         # The harness reads the flags again, and prints what there is to say then.
         with redirect_stdout(StringIO()), _quiet():
             return EvaluatorConfig.from_cli(flags)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, FileNotFoundError) as error:
         raise UserError(str(error)) from None
 
 

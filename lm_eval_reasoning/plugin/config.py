@@ -3,13 +3,16 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import CONFIGS
 from lm_eval_reasoning.plugin.secrets import mask_in_place
 
 
 def patch(evaluate_config: Any) -> None:
+    _find_our_configs(evaluate_config.EvaluatorConfig)
     _merge_metadata_flag(evaluate_config.EvaluatorConfig)
     _hide_keys(evaluate_config.EvaluatorConfig)
     _skip_built_in_tasks(evaluate_config.EvaluatorConfig)
@@ -19,6 +22,20 @@ def comma_separated(words: str | Sequence[str]) -> list[str]:
     """The names of a flag that takes them apart, joined by commas, or both."""
     joined = words if isinstance(words, str) else ",".join(words)
     return list(filter(None, joined.split(",")))
+
+
+def _find_our_configs(config_class: Any) -> None:
+    """`--config configs/majk.json` works outside a checkout too."""
+    stock = config_class.load_yaml_config
+
+    @wraps(stock)
+    def load_yaml_config(config_path: str | Path) -> Any:
+        given = Path(config_path)
+        ours = CONFIGS / given.name
+        is_ours = given.parent == Path("configs") and not given.exists() and ours.is_file()
+        return stock(ours if is_ours else given)
+
+    config_class.load_yaml_config = staticmethod(load_yaml_config)
 
 
 def _skip_built_in_tasks(config_class: Any) -> None:

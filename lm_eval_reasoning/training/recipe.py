@@ -8,8 +8,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from lm_eval_reasoning.data.rows import field_name
 from lm_eval_reasoning.data.settings import Section, find_settings, read_settings, validate_settings
+from lm_eval_reasoning.files import CONFIGS
 
-SHIPPED = Path(__file__).parents[1] / "configs" / "train"
+SHIPPED = CONFIGS / "train"
 # Where a finished run keeps its best checkpoint.
 MODEL_FOLDER = "model"
 

@@ -103,3 +103,11 @@ def test_built_in_tasks_are_indexed_only_where_one_may_be_named(
     else:
         assert config.process_tasks().metadata == {"data": "sample"}
         assert config.tasks == ["mine"] or {"romqa_gold", "ocw_courses"} <= set(config.tasks)
+
+
+def test_our_config_is_found_from_any_folder_unless_the_user_has_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert sampling({}, "configs/majk.json") == LLEMMAS
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs/majk.json").write_text('{"limit": 3}')
+    assert EvaluatorConfig.load_yaml_config("configs/majk.json") == {"limit": 3}

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
-from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from lm_eval.utils import simple_parse_args_string
@@ -20,10 +18,11 @@ from pydantic import (
 from lm_eval_reasoning.data.settings import Section, find_settings, read_settings, validate_settings
 from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import CONFIGS
 
 PANEL_FORMAT = 1
 MAX_AGENTS = MAX_ROUNDS = 64
-_READY = Path(str(files("lm_eval_reasoning"))) / "configs" / "debate"
+_READY = CONFIGS / "debate"
 _SETTINGS = {*Settings(1).as_json(), "do_sample"}
 # What the harness hands to every model. With a panel, it goes to each local agent.
 RUN_ARGUMENTS = {"batch_size", "device", "max_batch_size", "trust_remote_code"}

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from lm_eval_reasoning.errors import MissingExtraError, UserError
+from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import flushed_size
 from lm_eval_reasoning.retrieval.index.manifest import Kind, Similarity
 
@@ -118,7 +118,11 @@ class VectorSearch:
     def __init__(self, folder: Path, kind: Kind, effort: int | None, gpus: bool) -> None:
         """`effort` is how many lists (IVF-PQ) or candidates (HNSW) a search visits."""
         if gpus and not faiss.get_num_gpus():
-            raise MissingExtraError("index_gpus=True, besides a GPU,", "gpu")
+            raise UserError(
+                "index_gpus=True needs a GPU, and FAISS's GPU build. That shares its files with "
+                'the CPU build, so it must come last: pip install ".[gpu]", and then '
+                "pip install --force-reinstall --no-deps faiss-gpu"
+            )
         try:
             self._index = faiss.read_index(str(folder / FAISS_FILE), faiss.IO_FLAG_MMAP_IFC)
         except RuntimeError:

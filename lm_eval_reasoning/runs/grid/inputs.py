@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from lm_eval_reasoning.data.settings import read_settings
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import CONFIGS
 from lm_eval_reasoning.files import digest as full_digest
-from lm_eval_reasoning.runs.grid.spec import CONFIGS
 
 # Under these names, a word that happens to be a file's name is no input.
 _NO_INPUT = re.compile(

@@ -23,8 +23,8 @@ from pydantic import (
 from lm_eval_reasoning.data.rows import describe, field_name
 from lm_eval_reasoning.data.settings import Section, find_settings, read_settings
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.files import CONFIGS
 
-CONFIGS = (Path(__file__).parents[2] / "configs").resolve()
 _NUMBER = re.compile(r"(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _TRUTHS = {"true": True, "false": False}
 # Without braces only where it is a whole value or a path's start, since texts hold dollar signs.

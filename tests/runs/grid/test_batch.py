@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from lm_eval_reasoning.cli import main
+from lm_eval_reasoning.files import CONFIGS
 from lm_eval_reasoning.plugin.secrets import redacted
-from lm_eval_reasoning.runs.grid.spec import CONFIGS
 from lm_eval_reasoning.runs.report.build import read_report
 
 KEY = "sk-not-for-any-file"
