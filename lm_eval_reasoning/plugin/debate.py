@@ -1,7 +1,8 @@
 """Join tasks to `--model debate`, which needs a prompt's parts and returns many replies."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 from unittest.mock import patch
@@ -24,6 +25,21 @@ def check_before_loading(
         elif "class" not in config:
             output_type = config.get("output_type", "generate_until")
             _check(name, output_type, named.get(name, {}).get("repeats", 1))
+
+
+@contextmanager
+def without_template_advice() -> Iterator[None]:
+    """The harness says that a chat model's template is not applied, but agents apply their own."""
+
+    def is_apt(record: logging.LogRecord) -> bool:
+        return "fewshot_as_multiturn`)" not in str(record.msg)
+
+    logger = logging.getLogger("lm_eval.evaluator")
+    logger.addFilter(is_apt)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_apt)
 
 
 def _check_task(name: str, task: Any) -> None:

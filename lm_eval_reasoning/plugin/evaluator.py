@@ -63,13 +63,16 @@ def _simple_evaluate(stock: Any, arguments: Arguments) -> Any:
             arguments["tasks"] = preflight.load_ours(specs, manager, model_args)
             built = [spec for spec in arguments["tasks"] if not isinstance(spec, str | dict)]
             ours = _our_tasks(manager.load(built)["tasks"])
+        quieter: Any = nullcontext()
         if model == "debate":
             from lm_eval_reasoning.plugin import debate
 
             debate.check_before_loading(ours, configs, named)
+            quieter = debate.without_template_advice()
         if has_our_task:
             preflight.check_before_loading(ours, arguments)
         with (
+            quieter,
             _checking_the_rest(ours, arguments) if has_our_task else nullcontext(),
             run_with(seed=_fresh_seed() if seed is None else seed),
         ):
