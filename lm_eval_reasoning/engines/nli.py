@@ -13,7 +13,7 @@ from tqdm import tqdm
 from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
 from lm_eval_reasoning.engines.hf.batches import length_batches, tokens_per_pass
 from lm_eval_reasoning.engines.hf.checkpoints import check_tokenizer
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.engines.hf.memory import shrinking
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.clustering import Pair
@@ -71,7 +71,7 @@ class Nli:
 
         verdicts: dict[Pair, bool] = {}
         bar = tqdm(total=len(lengths), desc="Comparing answers", leave=False, disable=not progress)
-        with bar, fast_cpu_kernels(self._model):
+        with bar, fast_kernels(self._model):
             for judged in shrinking(judge, pairs, 2 * tokens_per_pass(self._model.device)):
                 verdicts.update(judged)
                 bar.update(len(judged))

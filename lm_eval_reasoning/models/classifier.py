@@ -13,7 +13,7 @@ from lm_eval_reasoning.contracts.evidence import YES_OR_NO, Kind
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.engines.reader import Reader
 from lm_eval_reasoning.engines.types import Score
 from lm_eval_reasoning.errors import UserError
@@ -50,7 +50,7 @@ class _ClassifierLM(HFLM):  # type: ignore[misc]
         )
         logprobs: dict[str, list[float]] = {}
         order = _class_order(self.config)
-        with torch.inference_mode(), fast_cpu_kernels(self.model):
+        with torch.inference_mode(), fast_kernels(self.model):
             for batch in tqdm(batches, "Classifying", leave=False, disable=self.rank != 0):
                 ids, mask = padded(
                     [tokens[p] for p in batch], self.tokenizer.pad_token_id, self.device

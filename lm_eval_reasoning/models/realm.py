@@ -16,7 +16,7 @@ from lm_eval_reasoning.contracts.request import GUESSES, Request
 from lm_eval_reasoning.engines.devices import side_device
 from lm_eval_reasoning.engines.fitting import fitted, fitted_each
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.reader import distinct
 from lm_eval_reasoning.engines.text import TextEngine
@@ -158,7 +158,7 @@ class Realm(system.System):
     ) -> dict[_Input, Tensor]:
         outputs: dict[_Input, Tensor] = {}
         size = tokens_per_pass(self.device)
-        with fast_cpu_kernels(model):
+        with fast_kernels(model):
             for batch in length_batches(dict.fromkeys(inputs), lambda own: len(own.tokens), size):
                 tokens, places = zip(*batch, strict=True)
                 ids, mask = padded(tokens, self.tokenizer.pad_token_id, self.device)

@@ -27,7 +27,9 @@ def load_spacy(model: str) -> tuple[EntityFinder, str]:
     try:
         import spacy
     except ImportError:
-        raise MissingExtraError("Building masked sentences, which --kinds qa leaves out,", "spacy") from None
+        raise MissingExtraError(
+            "Building masked sentences, which --kinds qa leaves out,", "spacy"
+        ) from None
     try:
         pipeline = spacy.load(model)
     except OSError:

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from lm_eval_reasoning.contracts.evidence import Evidence
 from lm_eval_reasoning.engines.hf.batches import length_batches, tokens_per_pass
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.retrieval.base import Retriever, Scores
 from lm_eval_reasoning.retrieval.encoders import Encoder, EncoderPair
@@ -24,7 +24,7 @@ def embed(encoder: Encoder, texts: Sequence[str], progress: str | None = None) -
     )
     order, vectors = [], []
     bar = tqdm(total=len(texts), desc=progress, disable=progress is None)
-    with bar, torch.inference_mode(), fast_cpu_kernels(encoder.model):
+    with bar, torch.inference_mode(), fast_kernels(encoder.model):
         for batch in batches:
             vectors.append(encoder.encode([texts[index] for index in batch]).float().cpu())
             order += batch

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from transformers import get_scheduler
 
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import atomic_path
 from lm_eval_reasoning.training.batches import Batches, Encoded
@@ -130,7 +130,7 @@ class _Run:
         room = tokens_per_pass(accelerator.device)
         passes = list(length_batches(own or rows[:1], lambda row: len(row.prompt), room))
         total = torch.zeros((), device=accelerator.device)
-        with fast_cpu_kernels(self.network):
+        with fast_kernels(self.network):
             for batch in passes:
                 with nullcontext() if batch is passes[-1] else accelerator.no_sync(self.model):
                     loss = self._summed_loss(batch) * per_label

@@ -1,17 +1,28 @@
 """Small helpers for feeding a transformers model."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 Item = TypeVar("Item")
+Encoded = TypeVar("Encoded")
 
 
 def unwrapped(model: Any) -> Any:
     """The transformers model inside a PEFT one. Its adapter layers are in place there."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def encode_all(encode: Callable[[Item], Encoded], items: Iterable[Item]) -> dict[Item, Encoded]:
+    """Tokenize each distinct item, on several cores. One core cannot keep a GPU busy."""
+    distinct = list(dict.fromkeys(items))
+    # The first call changes the tokenizer's settings, which threads cannot do together.
+    first = [*map(encode, distinct[:1])]
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        return dict(zip(distinct, [*first, *threads.map(encode, distinct[1:])], strict=True))
 
 
 def padded(

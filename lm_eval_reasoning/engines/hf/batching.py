@@ -11,23 +11,10 @@ from torch import Tensor
 
 from lm_eval_reasoning.engines.base import Finished
 from lm_eval_reasoning.engines.hf.memory import free_bytes
-from lm_eval_reasoning.engines.hf.pages import PAGE, Pool, Span, Table, pages_for
+from lm_eval_reasoning.engines.hf.pages import PAGE, Pool, Span, Step, pages_for
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.types import Draw
-
-
-class Step(NamedTuple):
-    """One new token for each row."""
-
-    tokens: list[int]
-    positions: list[int]
-    prompts: Pool
-    prompt_table: Table
-    samples: Pool
-    sample_table: Table
-    # Where the new tokens' keys and values go in `samples`.
-    places: tuple[Tensor, Tensor]
 
 
 class Decoder(ABC):
@@ -127,20 +114,21 @@ class _Batch:
         self._decoder.read([p.tokens for p in new], self._prompts, [p.span for p in new])
 
     def _next_step(self) -> Step:
-        count = len(self.slots)
-        places = self._samples.grow([slot.span for slot in self.slots], [1] * count)
+        places = self._samples.grow([slot.span for slot in self.slots], [1] * len(self.slots))
         prompt_readers: dict[Span, list[int]] = {prompt.span: [] for prompt in self._loaded}
         for index, slot in enumerate(self.slots):
             prompt_readers[slot.prompt.span].append(index)
         rows = [slot.row for slot in self.slots]
+        tokens = [(row.tokens or row.lead)[-1] for row in rows]
+        positions = [len(row.lead) + len(row.tokens) - 1 for row in rows]
         return Step(
-            tokens=[(row.tokens or row.lead)[-1] for row in rows],
-            positions=[len(row.lead) + len(row.tokens) - 1 for row in rows],
+            tokens=places[0].new_tensor(tokens),
+            positions=places[0].new_tensor(positions),
             prompts=self._prompts,
-            prompt_table=self._prompts.table(prompt_readers, count),
+            prompt_table=self._prompts.table(prompt_readers),
             samples=self._samples,
             sample_table=self._samples.table(
-                {slot.span: [index] for index, slot in enumerate(self.slots)}, count
+                {slot.span: [index] for index, slot in enumerate(self.slots)}
             ),
             places=places,
         )

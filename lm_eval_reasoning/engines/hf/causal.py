@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from lm_eval_reasoning.engines.hf.batching import Decoder, Step
-from lm_eval_reasoning.engines.hf.pages import Pages, Pool, Span, attend
+from lm_eval_reasoning.engines.hf.attention import PagedAttention, Pages
+from lm_eval_reasoning.engines.hf.batching import Decoder
+from lm_eval_reasoning.engines.hf.pages import Pool, Span, Step
 from lm_eval_reasoning.engines.hf.prefixes import Tokens, Tree, pack, prefix_groups
 
 # Each is tested against the stock model. Their tokens interact through plain attention alone.
@@ -171,37 +172,39 @@ class CausalDecoder(Decoder):
                 )
             return torch.cat(blocks)
 
-        positions = [start + depth for depth in tree.depths]
-        return self._forward(tree.tokens, positions, attention, self._tensor(wanted))
+        positions = start + self._tensor(tree.depths)
+        return self._forward(self._tensor(tree.tokens), positions, attention, self._tensor(wanted))
 
     def step(self, step: Step) -> Tensor:
-        everyone = torch.arange(len(step.tokens), device=self.model.device)[None]
-        prompt_mask, sample_mask = step.prompt_table.mask(), step.sample_table.mask()
+        rows = len(step.tokens)
+        pools = [(step.samples, step.sample_table), (step.prompts, step.prompt_table)]
+        read = [(pool, table, table.mask()) for pool, table in pools if table.longest]
+        readers = [table.readers for _, table, _ in read]
+        if self.prefix_length:
+            readers.append(torch.arange(rows, device=self.model.device)[None])
+        attend = PagedAttention(readers, rows, 1 + sum(table.longest for _, table in pools))
 
         def attention(
             layer: int, queries: Tensor, keys: Tensor, values: Tensor, scale: float
         ) -> Tensor:
             step.samples.write(layer, step.places, _by_token(keys), _by_token(values))
-            sources = [Pages(*step.samples.read(layer), step.sample_table.readers, sample_mask)]
-            if len(step.prompts):
-                readers = step.prompt_table.readers
-                sources.append(Pages(*step.prompts.read(layer), readers, prompt_mask))
+            sources = [Pages(*pool.read(layer), mask) for pool, _, mask in read]
             if self.prefix_length:
-                sources.append(Pages(*self._prefix[layer], everyone, None))
+                sources.append(Pages(*self._prefix[layer], None))
             return attend(_by_token(queries), sources, scale)
 
         return self._forward(step.tokens, step.positions, attention, 0)
 
     def _forward(
-        self, tokens: list[int], positions: list[int], attention: Attention, wanted: Tensor | int
+        self, tokens: Tensor, positions: Tensor, attention: Attention, wanted: Tensor | int
     ) -> Tensor:
         config = self.model.config
         stock, config._attn_implementation = config._attn_implementation, _IMPLEMENTATION
         previous = _attention.set((attention, count()))
         try:
             logits: Tensor = self.model(
-                input_ids=self._tensor(tokens)[None],
-                position_ids=self._tensor(positions)[None],
+                input_ids=tokens[None],
+                position_ids=positions[None],
                 use_cache=False,
                 logits_to_keep=wanted,
             ).logits

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,11 @@ from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.engines.base import Engine, Finished, causal_room
 from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
 from lm_eval_reasoning.engines.hf import causal, t5
-from lm_eval_reasoning.engines.hf.batches import tokens_per_pass, unwrapped
+from lm_eval_reasoning.engines.hf.batches import encode_all, tokens_per_pass, unwrapped
 from lm_eval_reasoning.engines.hf.batching import Decoder, generate_fast
 from lm_eval_reasoning.engines.hf.checkpoints import check_tokenizer
 from lm_eval_reasoning.engines.hf.guesses import guess
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels, without_cudnn_attention
 from lm_eval_reasoning.engines.hf.memory import shrinking
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.rows import OVERFLOW, Writer
@@ -28,6 +27,7 @@ from lm_eval_reasoning.engines.types import Detail, Draw, Job, Score
 from lm_eval_reasoning.errors import UserError
 
 _STOCK_BATCH_SIZE = 16
+_TOO_LONG_WARNING = "sequence-length-is-longer-than-the-specified-maximum"
 _GREEDY_SETTINGS = (
     "bad_words_ids",
     "begin_suppress_tokens",
@@ -49,6 +49,8 @@ class TransformersEngine(Engine):
     def __init__(self, lm: Any, store: Path | None = None, max_rows: int | None = None) -> None:
         super().__init__(lm, store)
         check_tokenizer(lm.tokenizer)
+        # A prompt is measured before it is shortened, and transformers would warn of that one.
+        getattr(lm.tokenizer, "deprecation_warnings", {})[_TOO_LONG_WARNING] = True
         self._obstacle = lm.obstacle() if isinstance(lm, SharingHFLM) else "--model hf"
         # A CPU gains nothing from more rows. Memory may allow fewer.
         self._max_rows = max_rows or (64 if lm.device.type == "cpu" else 1024)
@@ -61,8 +63,8 @@ class TransformersEngine(Engine):
         return window if self.lm.backend == "seq2seq" else causal_room(window, new_tokens)
 
     def checkpoint_defaults(self) -> dict[str, Any]:
-        changed = self.lm.model.generation_config.to_diff_dict()
-        return {name: changed[name] for name in _GREEDY_SETTINGS if name in changed}
+        given = vars(self.lm.model.generation_config)
+        return {name: given[name] for name in _GREEDY_SETTINGS if given.get(name) is not None}
 
     def _identify(self) -> dict[str, Any]:
         lm = self.lm
@@ -90,7 +92,7 @@ class TransformersEngine(Engine):
         }
 
     def _score(self, pairs: Sequence[tuple[str, str]], progress: bool) -> list[Score]:
-        with summing_in_float32(self.lm):
+        with summing_in_float32(self.lm), without_cudnn_attention():
             scores = super()._score(pairs, progress)
         if any(math.isnan(score.logprob) for score in scores):
             raise UserError(OVERFLOW)
@@ -104,16 +106,16 @@ class TransformersEngine(Engine):
 
     def write(self, draws: Sequence[Draw], writer: Writer) -> Iterator[Finished]:
         """These distinct draws, with every token chosen by `writer`. Nothing is stored."""
-        lm, encode = self.lm, cache(self._encode)
+        lm, encoded = self.lm, encode_all(self._encode, (draw.job for draw in draws))
 
         def fast(left: list[Draw], rows: int) -> Iterator[Finished]:
-            prompts = {draw: encode(draw.job) for draw in left}
+            prompts = {draw: encoded[draw.job] for draw in left}
             pass_tokens = max(1, tokens_per_pass(lm.device) * rows // self._max_rows)
-            with fast_cpu_kernels(lm.model):
+            with fast_kernels(lm.model):
                 yield from generate_fast(self._decoder(pass_tokens), writer, prompts, rows)
 
         def stock(left: list[Draw], rows: int) -> Iterator[Finished]:
-            return generate_stock(lm, writer, {draw: encode(draw.job) for draw in left}, rows)
+            return generate_stock(lm, writer, {draw: encoded[draw.job] for draw in left}, rows)
 
         paths: dict[bool, list[Draw]] = {True: [], False: []}
         for draw in draws:
@@ -130,7 +132,10 @@ class TransformersEngine(Engine):
     def _encode(self, job: Job) -> Tokens:
         room = self.prompt_room(job.settings.max_gen_toks)
         tokens, _ = self.lm.tok_batch_encode(
-            [prompt_text(job.prompt)], left_truncate_len=room, truncation=self.lm.truncation
+            [prompt_text(job.prompt)],
+            padding_side=self.lm.tokenizer.padding_side,  # so no thread changes it
+            left_truncate_len=room,
+            truncation=self.lm.truncation,
         )
         return tuple(tokens[0].tolist()) or (self.lm.prefix_token_id,)
 

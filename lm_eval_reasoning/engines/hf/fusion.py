@@ -12,9 +12,9 @@ from torch import Tensor
 from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.engines.base import Finished, refuse_extra_settings
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded
-from lm_eval_reasoning.engines.hf.batching import Decoder, Step
+from lm_eval_reasoning.engines.hf.batching import Decoder
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
-from lm_eval_reasoning.engines.hf.pages import Pool, Span, Table
+from lm_eval_reasoning.engines.hf.pages import Pool, Span, Step, Table
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.hf.t5 import T5Decoder
@@ -151,7 +151,7 @@ class _FusionDecoder(T5Decoder):
             [(span.length - 1, self._first_lengths[span]) for span in spans]
         ).T[..., None]
         entries = table.distances + lasts
-        readers = entries.new_tensor([*step.positions, 0])[table.readers]
+        readers = step.positions[table.readers]
         offsets = (entries[:, None] - readers[..., None]) * (entries < first_lengths)[:, None]
         attention = self.model.decoder.block[0].layer[0].SelfAttention
         buckets: Tensor = attention._relative_position_bucket(

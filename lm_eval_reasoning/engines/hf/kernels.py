@@ -1,4 +1,4 @@
-"""Faster CPU kernels for the same float32 arithmetic."""
+"""Faster kernels for the same arithmetic."""
 
 import os
 import platform
@@ -18,7 +18,18 @@ for _cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
 
 
 @contextmanager
-def fast_cpu_kernels(model: nn.Module) -> Iterator[None]:
+def without_cudnn_attention() -> Iterator[None]:
+    """It is compiled anew for each shape, which takes 40 ms, and our shapes seldom repeat."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()  # type: ignore[no-untyped-call]
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
+@contextmanager
+def fast_kernels(model: nn.Module) -> Iterator[None]:
     """For inference only. Results change by float rounding at most."""
     changed: list[nn.Module] = []
     usable = platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
@@ -33,7 +44,8 @@ def fast_cpu_kernels(model: nn.Module) -> Iterator[None]:
             vars(module)["forward"] = _gelu
             changed.append(module)
     try:
-        yield
+        with without_cudnn_attention():
+            yield
     finally:
         for module in changed:
             del vars(module)["forward"]

@@ -15,7 +15,7 @@ from lm_eval_reasoning.contracts.evidence import Prompt, prompt_text
 from lm_eval_reasoning.engines.base import Finished, refuse_extra_settings
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded, tokens_per_pass
 from lm_eval_reasoning.engines.hf.engine import TransformersEngine
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.hf.stock import generate_stock
@@ -154,7 +154,7 @@ class NeighbourEngine(TransformersEngine):
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        with torch.inference_mode(), fast_cpu_kernels(self.lm.model), self._tap.attached():
+        with torch.inference_mode(), fast_kernels(self.lm.model), self._tap.attached():
             yield
 
     def _passes(self, model: Any, texts: set[Tokens]) -> Iterator[tuple[Tokens, Tensor, Tensor]]:

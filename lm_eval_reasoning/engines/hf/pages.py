@@ -1,4 +1,4 @@
-"""Keys and values in pages, and attention over them for one new token a row."""
+"""Keys and values in pages, and the tables that say which rows read them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,10 +27,12 @@ class Span:
 class Table(NamedTuple):
     """How one step reads a pool's pages."""
 
-    # [pages, width]: the rows that read each page, padded with the number of rows.
+    # [pages, width]: the rows that read each page, padded with -1.
     readers: Tensor
     # [pages, PAGE]: each entry's position less that of its span's last token. Above 0 is empty.
     distances: Tensor
+    # No span has more pages.
+    longest: int
 
     def mask(self) -> Tensor:
         return torch.where(self.distances > 0, -torch.inf, 0.0)[:, None, None, :]
@@ -95,7 +97,7 @@ class Pool:
         if holes and self._data is not None:
             self._data[:, :, holes] = self._data[:, :, moved]
 
-    def table(self, readers: dict[Span, list[int]], rows: int) -> Table:
+    def table(self, readers: dict[Span, list[int]]) -> Table:
         """`readers` names every span of the pool."""
         counts = np.array([len(span.pages) for span in readers])
         order = np.argsort(np.fromiter(chain.from_iterable(s.pages for s in readers), np.int64))
@@ -103,67 +105,23 @@ class Pool:
         starts = (np.arange(len(span_of)) - (counts.cumsum() - counts)[span_of]) * PAGE
         lasts = np.array([span.length - 1 for span in readers])[span_of]
         width = max(map(len, readers.values()))
-        padded = np.array([row + [rows] * (width - len(row)) for row in readers.values()])
+        padded = np.array([row + [-1] * (width - len(row)) for row in readers.values()])
+        firsts = torch.from_numpy((starts - lasts)[order, None]).to(self._device)
         return Table(
             torch.from_numpy(padded[span_of[order]]).to(self._device),
-            torch.from_numpy((starts - lasts)[order, None] + np.arange(PAGE)).to(self._device),
+            firsts + torch.arange(PAGE, device=self._device),
+            int(counts.max()),
         )
 
 
-class Pages(NamedTuple):
-    """One layer's keys and values as [pages, heads, entries, features], and who reads them."""
+class Step(NamedTuple):
+    """One new token for each row."""
 
-    keys: Tensor
-    values: Tensor
-    readers: Tensor
-    bias: Tensor | None
-
-
-def attend(queries: Tensor, sources: Sequence[Pages], scale: float = 1.0) -> Tensor:
-    """Attention of the queries, [rows, heads, features], over all pages that each row reads.
-
-    Each page is multiplied once with the queries of all its readers. A row's pages are then
-    weighed by the softmax of their log-sum-exps, as in flash attention.
-    """
-    rows, heads, features = queries.shape
-    key_heads, dtype = sources[0].keys.shape[1], sources[0].values.dtype
-    # One more row takes the reads that only pad a page's list of readers.
-    padded = torch.nn.functional.pad(queries.to(dtype), (0, 0, 0, 0, 0, 1))
-    grouped = padded.view(rows + 1, key_heads, -1, features)
-    attend_each = _attend_each_on_cpu if queries.is_cpu else _attend_each
-    parts, part_logs = [], []
-    for keys, values, readers, bias in sources:
-        count, width = readers.shape
-        gathered = grouped.index_select(0, readers.flatten()).view(count, width, *grouped.shape[1:])
-        part, log = attend_each(gathered.transpose(1, 2).flatten(2, 3), keys, values, bias, scale)
-        parts.append(part.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads, features))
-        part_logs.append(log.unflatten(2, (width, -1)).transpose(1, 2).reshape(-1, heads))
-    owners, logs = torch.cat([pages.readers.flatten() for pages in sources]), torch.cat(part_logs)
-    peaks = logs.new_full((rows + 1, heads), -torch.inf)
-    peaks.scatter_reduce_(0, owners[:, None].expand_as(logs), logs, "amax")
-    weights = (logs - peaks[owners]).exp_()
-    weights /= torch.zeros_like(peaks).index_add_(0, owners, weights)[owners]
-    weighted = (torch.cat(parts) * weights[..., None]).flatten(1)
-    totals = weighted.new_zeros(rows + 1, heads * features).index_add_(0, owners, weighted)
-    return totals[:rows].view(rows, heads, features).to(dtype)
-
-
-def _attend_each(
-    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, scale: float
-) -> Any:
-    """Attention within each page, and the float32 log-sum-exp of its scores."""
-    # Scores can run into the thousands, where a 16-bit product keeps none of their differences.
-    scores = (queries.float() * scale) @ keys.float().mT
-    if bias is not None:
-        scores += bias
-    return scores.softmax(-1).to(values.dtype) @ values, scores.logsumexp(-1)
-
-
-def _attend_each_on_cpu(
-    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, scale: float
-) -> Any:
-    """The same in one kernel. The public `scaled_dot_product_attention` drops the log-sum-exp."""
-    mask = None if bias is None else bias.to(queries.dtype)
-    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
-        queries, keys, values, attn_mask=mask, scale=scale
-    )
+    tokens: Tensor
+    positions: Tensor
+    prompts: Pool
+    prompt_table: Table
+    samples: Pool
+    sample_table: Table
+    # Where the new tokens' keys and values go in `samples`.
+    places: tuple[Tensor, Tensor]

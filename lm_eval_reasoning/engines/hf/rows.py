@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ class Writer:
         )
         self.end_tokens = {*ends, lm.eot_token_id} - {None}
         self._thinks = lm.think_end_token not in (None, "")
+        self._token_text = cache(lambda token: lm.tokenizer.decode([token]))
         self._decoder_start = None
         if lm.backend == "seq2seq":
             start = config.decoder_start_token_id
@@ -94,7 +96,9 @@ class Writer:
             )
 
     def meets_stop(self, tokens: Sequence[int], until: Sequence[str]) -> bool:
-        if not until:
+        # Decoding every row's tail at every step would take longer than the step does on a GPU.
+        newest = self._token_text(tokens[-1])
+        if not any(_could_end(stop, newest) for stop in until):
             return False
         # A token holds at least one byte. Two more give the first one its usual spacing.
         tail = tokens[-max(len(stop.encode()) for stop in until) - 2 :]
@@ -134,3 +138,8 @@ def _penalized(logits: Tensor, rows: Sequence[Row], penalty: float) -> Tensor:
     for index, row in enumerate(rows):
         seen[index, [*row.lead, *row.tokens]] = True
     return torch.where(seen, torch.where(logits < 0, logits * penalty, logits / penalty), logits)
+
+
+def _could_end(stop: str, token_text: str) -> bool:
+    """A token that is decoded alone may lose its space, or hold only a part of a character."""
+    return stop[-1:] in token_text or stop[-1] == " " or "\N{REPLACEMENT CHARACTER}" in token_text

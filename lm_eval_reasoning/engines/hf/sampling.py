@@ -48,8 +48,10 @@ def _race(weights: Tensor, generators: Sequence[np.random.Generator]) -> Tensor:
         weights = torch.nn.functional.pad(weights, (0, spare))
     blocks = weights.view(len(weights), -1, _BLOCK)
     count = blocks.shape[1]
-    noise = np.stack([generator.standard_exponential(count + _BLOCK) for generator in generators])
-    times = torch.from_numpy(noise).float().clamp_min(1e-30).to(weights.device)
+    noise = np.empty((len(generators), count + _BLOCK))
+    for generator, own in zip(generators, noise, strict=True):
+        generator.standard_exponential(out=own)
+    times = torch.from_numpy(noise.astype(np.float32)).to(weights.device).clamp_min(1e-30)
     block = (blocks.sum(-1) / times[:, :count]).argmax(-1)
     within = (
         blocks[torch.arange(len(block), device=block.device), block] / times[:, count:]

@@ -8,8 +8,8 @@ from lm_eval.models.huggingface import HFLM
 from tqdm import tqdm
 
 from lm_eval_reasoning.engines.hf import causal, t5
-from lm_eval_reasoning.engines.hf.batches import tokens_per_pass, unwrapped
-from lm_eval_reasoning.engines.hf.kernels import fast_cpu_kernels
+from lm_eval_reasoning.engines.hf.batches import encode_all, tokens_per_pass, unwrapped
+from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.engines.hf.memory import shrinking
 from lm_eval_reasoning.engines.hf.scoring import (
     Pair,
@@ -40,6 +40,13 @@ class SharingHFLM(HFLM):  # type: ignore[misc]
             return f"the device '{self.device.type}'"
         return t5.obstacle(model) if self.backend == "seq2seq" else causal.obstacle(model.config)
 
+    def loglikelihood(self, requests: Sequence[Any], disable_tqdm: bool = False) -> Any:
+        pairs = [request.args for request in requests]
+        if not all(context for context, _ in pairs):
+            return super().loglikelihood(requests, disable_tqdm)
+        encoded = encode_all(lambda pair: self._encode_pair(*pair), pairs)
+        return self._loglikelihood_tokens([(pair, *encoded[pair]) for pair in pairs], disable_tqdm)
+
     def _loglikelihood_tokens(
         self, requests: Sequence[Any], disable_tqdm: bool = False, override_bs: int | None = None
     ) -> Any:
@@ -54,7 +61,7 @@ class SharingHFLM(HFLM):  # type: ignore[misc]
             return [scores[pair] for pair in pairs]
         fast = partial(score_causal if self.backend == "causal" else score_seq2seq, self)
         bar = tqdm(total=len(distinct), desc="Scoring", disable=disable_tqdm or self.rank != 0)
-        with bar, fast_cpu_kernels(self.model):
+        with bar, fast_kernels(self.model):
             for scored in shrinking(fast, distinct, tokens_per_pass(self.device)):
                 scores.update(scored)
                 bar.update(len(scored))

@@ -12,6 +12,7 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 
 from lm_eval_reasoning.engines.base import Finished
 from lm_eval_reasoning.engines.hf.batches import padded, unwrapped
+from lm_eval_reasoning.engines.hf.kernels import without_cudnn_attention
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.types import Draw
@@ -110,6 +111,7 @@ def _generate(lm: Any, writer: Writer, prompts: Sequence[Tokens], **arguments: A
     mixed = lm.mixed_precision_dtype
     with (
         _without_checkpoint_defaults(lm, writer),
+        without_cudnn_attention(),
         torch.autocast(lm.device.type, mixed, enabled=mixed is not None),
     ):
         return lm.model.generate(input_ids=tokens, attention_mask=mask, **arguments)

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lm_eval_reasoning.engines.hf.attention import PagedAttention, Pages
 from lm_eval_reasoning.engines.hf.batches import length_batches, padded
-from lm_eval_reasoning.engines.hf.batching import Decoder, Step
-from lm_eval_reasoning.engines.hf.pages import Pages, Pool, Span, attend
+from lm_eval_reasoning.engines.hf.batching import Decoder
+from lm_eval_reasoning.engines.hf.pages import Pool, Span, Step
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
 
 
@@ -51,26 +52,30 @@ class T5Decoder(Decoder):
         decoder, config = self.model.decoder, self.model.config
         own_bias = self._position_bias(step.sample_table.distances) + step.sample_table.mask()
         cross_mask = step.prompt_table.mask()
-        hidden = decoder.embed_tokens(torch.tensor(step.tokens, device=self.model.device))
+        attend_own, attend_cross = (
+            PagedAttention([table.readers], len(step.tokens), table.longest)
+            for table in (step.sample_table, step.prompt_table)
+        )
+        hidden = decoder.embed_tokens(step.tokens)
         for layer, block in enumerate(decoder.block):
             own_layer, cross_layer, feed_forward = block.layer
             own, normed = own_layer.SelfAttention, own_layer.layer_norm(hidden)
             step.samples.write(
                 layer, step.places, self._split(own.k(normed)), self._split(own.v(normed))
             )
-            pages = Pages(*step.samples.read(layer), step.sample_table.readers, own_bias)
-            hidden = hidden + self._attend(own, normed, pages)
-            pages = Pages(*step.prompts.read(layer), step.prompt_table.readers, cross_mask)
-            normed = cross_layer.layer_norm(hidden)
-            hidden = feed_forward(hidden + self._attend(cross_layer.EncDecAttention, normed, pages))
+            pages = Pages(*step.samples.read(layer), own_bias)
+            hidden = hidden + self._attend(attend_own, own, normed, pages)
+            pages = Pages(*step.prompts.read(layer), cross_mask)
+            cross, normed = cross_layer.EncDecAttention, cross_layer.layer_norm(hidden)
+            hidden = feed_forward(hidden + self._attend(attend_cross, cross, normed, pages))
         hidden = decoder.final_layer_norm(hidden)
         if config.scale_decoder_outputs:
             hidden = hidden * config.d_model**-0.5
         logits: Tensor = self.model.lm_head(hidden)
         return logits
 
-    def _attend(self, attention: Any, normed: Tensor, pages: Pages) -> Any:
-        return attention.o(attend(self._split(attention.q(normed)), [pages]).flatten(1))
+    def _attend(self, attend: PagedAttention, layer: Any, normed: Tensor, pages: Pages) -> Any:
+        return layer.o(attend(self._split(layer.q(normed)), [pages]).flatten(1))
 
     def _position_bias(self, distances: Tensor) -> Any:
         attention = self.model.decoder.block[0].layer[0].SelfAttention

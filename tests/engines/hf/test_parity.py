@@ -4,7 +4,7 @@ import pytest
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from lm_eval_reasoning.engines.hf import causal, pages
+from lm_eval_reasoning.engines.hf import attention, causal
 from lm_eval_reasoning.models.hf_fast import FastHF
 
 SHOTS = "Q: What is 2 + 2?\nA: It is 4.\n\n" * 3
@@ -46,10 +46,10 @@ def test_rows_leave_and_join_at_different_steps(stock_and_fast, model_type):
 
 
 @pytest.mark.parametrize("model_type", ["llama", "t5"])
-def test_the_attention_of_gpus_equals_that_of_cpus(stock_and_fast, model_type, monkeypatch):
+def test_attention_without_a_kernel_gives_the_same(stock_and_fast, model_type, monkeypatch):
     _, fast = stock_and_fast(model_type)
     expected = generate(fast, MIXED, max_gen_toks=40)
-    monkeypatch.setattr(pages, "_attend_each_on_cpu", pages._attend_each)
+    monkeypatch.setattr(attention, "_attend_within", attention._attend_plainly)
     assert generate(fast, MIXED, max_gen_toks=40) == expected
 
 

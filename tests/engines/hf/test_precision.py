@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from lm_eval_reasoning.engines.adapters import engine_for
-from lm_eval_reasoning.engines.hf import pages, stock
+from lm_eval_reasoning.engines.hf import attention, stock
 from lm_eval_reasoning.engines.types import Detail, Settings
 from lm_eval_reasoning.errors import UserError
 
@@ -12,13 +12,14 @@ PAIRS = [("Once", f" upon a time there was a {word}") for word in ("cat", "dog",
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_the_attention_of_gpus_survives_keys_with_a_large_bias(dtype, monkeypatch):
-    monkeypatch.setattr(pages, "_attend_each_on_cpu", pages._attend_each)
+def test_attention_without_a_kernel_survives_keys_with_a_large_bias(dtype):
     torch.manual_seed(0)
     queries, keys, values = torch.randn(1, 1, 8), torch.randn(1, 1, 32, 8), torch.randn(1, 1, 32, 8)
     queries[..., 0], keys[..., 0] = 60, 120
     queries, keys, values = (tensor.to(dtype) for tensor in (queries, keys, values))
-    found = pages.attend(queries, [pages.Pages(keys, values, torch.tensor([[0]]), None)], 8**-0.5)
+    found, _ = attention._attend_plainly(
+        queries[None], attention.Pages(keys, values, None), 8**-0.5
+    )
     exact = torch.nn.functional.scaled_dot_product_attention(
         queries[None].double(), keys.double(), values.double()
     )

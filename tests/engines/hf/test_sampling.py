@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from hypothesis import given
+from hypothesis import strategies as st
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from scipy.stats import chisquare
@@ -187,6 +189,24 @@ def test_a_stop_string_in_the_thoughts_ends_nothing(stock_and_fast, as_token):
             writer.append([row], [token], None)
     assert lm.tok_decode(row.tokens) == "Hm. So.| Paris."
     assert writer.finish(row)[1].text == "Paris"
+
+
+PIECES = st.lists(st.sampled_from(["Q", ":", " ", "\n", "é", "漢", "so", " the", "."]), min_size=1)
+
+
+@pytest.mark.parametrize("model", ["smol", "flan"])
+def test_a_row_ends_with_the_token_that_completes_a_stop_string(request, model):
+    lm = request.getfixturevalue(model)
+    writer = Writer(lm, Detail.NONE)
+
+    @given(PIECES.map("".join), PIECES.map(lambda pieces: "".join(pieces[:2])))
+    def check(text, stop):
+        tokens = lm.tok_encode(f"so{text}{stop}", add_special_tokens=False)
+        starts = [tokens[:end] for end in range(1, len(tokens) + 1)]
+        expected = next((own for own in starts if stop in lm.tokenizer.decode(own)), None)
+        assert next((own for own in starts if writer.meets_stop(own, [stop])), None) == expected
+
+    check()
 
 
 def test_scoring_shows_no_progress_when_told_not_to(stock_and_fast, capsys):

@@ -1,0 +1,222 @@
+"""A GPU gives what a CPU gives. The models are tiny and random, and nothing is downloaded."""
+
+import copy
+import json
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from lm_eval.api.registry import get_model
+from lm_eval.models.huggingface import HFLM
+
+from lm_eval_reasoning.cli import main
+from lm_eval_reasoning.engines.adapters import engine_for
+from lm_eval_reasoning.engines.hf import causal
+from lm_eval_reasoning.engines.types import Detail, Settings
+from lm_eval_reasoning.models.hf_fast import FastHF
+from lm_eval_reasoning.retrieval.index.search import CorpusIndex, CorpusRetriever
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+GPU = "cuda"
+REFERENCE = Path(__file__).parent / "models/reference"
+SHOTS = "Q: What is 2 + 2?\nA: It is 4.\n\n" * 3
+PROMPTS = [SHOTS + f"Q: {'why ' * n}is it {n}?\nA:" for n in (1, 9, 3, 60, 2, 5, 30, 17)]
+PAIRS = [(prompt, option) for prompt in PROMPTS for option in (" yes", " yet again", " n")]
+WRITING = ["entailmentbank_qa", "strategyqa_qa_gen"]
+RANKING = ["strategyqa_qa", "entailmentbank_lm"]
+BLANKS = ["entailmentbank_mask"]
+OTHERS = ["romqa_open", "romqa_closed", "nli4ct_test", "dynamicqa_temporal", "llemma_math_500"]
+
+
+def fast_on(device, model, tokenizer, dtype=torch.float32, **arguments):
+    moved = copy.deepcopy(model).to(device, dtype)
+    return FastHF(moved, tokenizer=tokenizer, max_length=2048, **arguments).engine
+
+
+def written(engine, settings, count=1, prompts=PROMPTS):
+    drawn = engine.sample_each(prompts, settings, count, Detail.TOKEN_LOGPROBS)
+    samples = [sample for own in drawn for sample in own]
+    return [s.text for s in samples], [p for s in samples for p in s.token_logprobs]
+
+
+def logprobs(engine):
+    return np.array([score.logprob for score in engine.score(PAIRS)])
+
+
+@pytest.mark.parametrize(
+    ("model_type", "changes"),
+    [
+        *((name, {}) for name in [*sorted(causal.MODEL_TYPES), "t5", "bart"]),
+        ("mistral", {"sliding_window": 8}),
+        ("llama", {"head_dim": 10}),
+    ],
+)
+def test_every_architecture_writes_and_scores_alike(tiny_model, model_type, changes):
+    model, tokenizer = tiny_model(model_type, **changes)
+    cpu, gpu = (fast_on(device, model, tokenizer, max_batch_size=5) for device in ("cpu", GPU))
+    sampled = Settings(12, temperature=0.8, top_p=0.9, repetition_penalty=1.2, seed=1)
+    for settings, count in ((Settings(40, ("a", "Z")), 1), (sampled, 3)):
+        texts, chosen = written(cpu, settings, count)
+        assert written(gpu, settings, count) == (texts, pytest.approx(chosen, abs=2e-3))
+    assert logprobs(gpu) == pytest.approx(logprobs(cpu), abs=2e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("model_type", ["llama", "gpt2", "t5"])
+def test_16_bits_round_no_worse_than_on_stock_hf(tiny_model, model_type, dtype):
+    model, tokenizer = tiny_model(model_type)
+    exact, fast = fast_on("cpu", model, tokenizer), fast_on(GPU, model, tokenizer, dtype)
+    stock = engine_for(HFLM(fast.lm.model, tokenizer=tokenizer, max_length=2048))
+    prompts = [f"{prompt} {n}" for prompt in PROMPTS for n in range(20)]
+
+    def first_tokens(engine):
+        return np.array(written(engine, Settings(1), prompts=prompts)[1])
+
+    for measure in (logprobs, first_tokens):
+        ours, theirs = (abs(measure(engine) - measure(exact)).mean() for engine in (fast, stock))
+        assert ours < 2 * theirs
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("model_type", ["llama", "t5"])
+def test_a_run_repeats_to_the_last_bit(tiny_model, model_type, dtype):
+    engine = fast_on(GPU, *tiny_model(model_type), dtype)
+    first, second = (written(engine, Settings(100, temperature=1.0, seed=1), 40) for _ in range(2))
+    assert first == second
+
+
+def test_a_run_goes_on_when_the_gpus_memory_runs_out(tiny_model, caplog):
+    engine = fast_on(GPU, *tiny_model(head_dim=256))
+    prompts = [f"{n} {SHOTS * 4}" for n in range(256)]
+    expected, _ = written(engine, Settings(4), prompts=prompts)
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 2**28
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        assert written(engine, Settings(4), prompts=prompts)[0] == expected
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "Memory ran out" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def saved(tiny_model, tmp_path_factory):
+    """The folders of a causal model, a T5, an encoder, and two classifiers."""
+    root = tmp_path_factory.mktemp("models")
+    llama, tokenizer = tiny_model(max_position_embeddings=4096)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"vocab_size": 259, "intermediate_size": 32, "initializer_range": 0.5}
+
+    def classifier(*names):
+        config = transformers.BertConfig(id2label=dict(enumerate(names)), **sizes)
+        return transformers.BertForSequenceClassification(config)
+
+    models = {"llama": llama, "t5": tiny_model("t5")[0], "bart": tiny_model("bart")[0]}
+    models["encoder"] = transformers.BertModel(transformers.BertConfig(**sizes))
+    models |= {"nli": classifier("entailment", "neutral"), "yes": classifier("no", "yes")}
+    for name, model in models.items():
+        model.save_pretrained(root / name)
+        tokenizer.save_pretrained(root / name)
+    return {name: str(root / name) for name in models}
+
+
+def leaves(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    return (
+        [leaf for v in value for leaf in leaves(v)] if isinstance(value, list | tuple) else [value]
+    )
+
+
+@pytest.mark.parametrize(
+    ("system", "arguments", "tasks"),
+    [
+        ("hf", "pretrained={llama}", WRITING + RANKING + BLANKS + OTHERS),
+        ("hf-fast", "pretrained={llama}", WRITING + RANKING + BLANKS + OTHERS),
+        ("hf-fast", "pretrained={t5}", WRITING + RANKING + BLANKS + OTHERS),
+        ("rag", "pretrained={t5},retriever={encoder},k=2", WRITING + RANKING + BLANKS),
+        ("fid", "pretrained={t5},retriever={encoder},k=2", WRITING + RANKING + BLANKS),
+        ("atlas", "pretrained={t5},retriever={encoder},k=2", WRITING + RANKING + BLANKS),
+        ("dsp", "pretrained={llama},retriever={encoder},k=2", WRITING),
+        ("knnlm", "pretrained={llama}", WRITING + RANKING + BLANKS),
+        ("knnlm", "pretrained={reference}/fairseq/checkpoint.pt", RANKING + BLANKS),
+        (
+            "realm",
+            "pretrained={reference}/realm-openqa,masked_lm={reference}/realm-encoder",
+            WRITING[:1] + RANKING + BLANKS,
+        ),
+        ("classifier", "pretrained={yes},max_length=500", ["romqa_closed"]),
+        ("debate", "pretrained={llama},agents=2,rounds=2", ["llemma_math_500"]),
+    ],
+)
+def test_every_system_logs_the_same(evaluate, saved, system, arguments, tasks):
+    arguments = arguments.format(reference=REFERENCE, **saved)
+    options = {"data": "sample", "nli_model": saved["nli"], "num_samples": 3}
+
+    def logged(device):
+        model = get_model(system).create_from_arg_string(arguments, {"device": device})
+        results = evaluate(model, tasks, options, limit=3, gen_kwargs={"max_gen_toks": 6})
+        rows = [row for own in results["samples"].values() for row in own]
+        assert not any(row["trace"].get("error") for row in rows)
+        return leaves([[row["resps"], row["trace"]] for row in rows])
+
+    expected = logged("cpu")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    assert logged(GPU) == [
+        pytest.approx(value, rel=1e-3, abs=1e-3) if type(value) is float else value
+        for value in expected
+    ]
+    assert torch.cuda.max_memory_allocated() > before
+
+
+def test_an_index_built_on_a_gpu_ranks_the_same(saved, tmp_path):
+    corpus = tmp_path / "corpus.jsonl"
+    corpus.write_text("".join(json.dumps({"text": text}) + "\n" for text in PROMPTS))
+    found = []
+    for device in ("cpu", GPU):
+        flags = ["--retriever", saved["encoder"], "--device", device]
+        assert main(["index", str(corpus), "--output_path", str(tmp_path / device), *flags]) == 0
+        retriever = CorpusRetriever(CorpusIndex(tmp_path / device), None, None, device)
+        found += retriever.hits([("why is it?", 4)]).values()
+    assert found[0].ids == found[1].ids
+    assert found[0].scores == pytest.approx(found[1].scores, rel=1e-3)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_quantized_model_scores_as_on_stock_hf(tiny_model, tmp_path, bits):
+    pytest.importorskip("bitsandbytes")
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "head_dim": 32}
+    for part in tiny_model(initializer_range=0.05, **sizes):
+        part.save_pretrained(tmp_path)
+    arguments = {"device": GPU, "dtype": "float16", f"load_in_{bits}bit": True}
+    stock, fast = engine_for(HFLM(str(tmp_path), **arguments)), FastHF(str(tmp_path), **arguments)
+    assert any(re.match(f"Linear{bits}bit", type(m).__name__) for m in fast.model.modules())
+    assert logprobs(fast.engine) == pytest.approx(logprobs(stock), abs=0.2)
+    firsts = [written(engine, Settings(1))[1] for engine in (fast.engine, stock)]
+    assert firsts[0] == pytest.approx(firsts[1], abs=0.05)
+
+
+@pytest.mark.parametrize("lora", [None, {"rank": 8}])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+def test_training_lowers_the_loss_in_each_precision(saved, tmp_path, precision, lora):
+    from accelerate.state import AcceleratorState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+    changes = {"pretrained": saved["bart"], "metadata": {"data": "sample"}, "lora": lora}
+    changes |= {"precision": precision, "learning_rate": 0.01, "epochs": 40, "log_every": 10}
+    changes |= {"validate_every": 40, "max_length": 256}
+    flags = ["--output_path", str(tmp_path), "--set", json.dumps(changes)]
+    try:
+        assert main(["train", "nli4ct-flan-t5", *flags]) == 0
+    finally:
+        AcceleratorState._reset_state(reset_partial_state=True)
+    points = map(json.loads, (tmp_path / "curves.jsonl").read_text().splitlines())
+    first, *_, last = (point["loss"] for point in points if "loss" in point)
+    assert math.isfinite(first)
+    assert last < 0.9 * first
