@@ -39,6 +39,7 @@ PAGES = {
         "benchmarks/dynamicqa.py speed --questions 1 --script",
         "benchmarks/dynamicqa.py memory",
     ],
+    "gpu": ["benchmarks/gpu.py"],
     "grids": ["benchmarks/grid.py"],
     "math-checker": [
         "benchmarks/math_checker.py --pairs ../shared/golden/math-pairs.jsonl",
@@ -48,10 +49,11 @@ PAGES = {
     "nli4ct": [f"{RUN} --model tfidf --tasks nli4ct_dev"],
     "performance": [
         "benchmarks/rag.py",
-        "benchmarks/sampling.py hf:8 hf:16 hf:48 hf-fast",
-        "benchmarks/sampling.py vllm vllm-fast",
+        "benchmarks/sampling.py hf:16 hf-fast",
+        "benchmarks/sampling.py vllm vllm-fast --workloads voting greedy",
         "benchmarks/resume.py",
         "benchmarks/overhead.py",
+        "benchmarks/features.py",
     ],
     "prepare": ["benchmarks/romqa.py OUT/romqa prepare --documents 50000"],
     "report": ["benchmarks/report.py"],
