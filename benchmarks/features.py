@@ -152,7 +152,7 @@ def blame(documents):
 
 
 def train(documents):
-    changes = f"pretrained=DIR/t5,batch_size=1,max_steps={documents},dev_limit=4,max_length=256"
+    changes = f"pretrained=DIR/t5,batch_size=1,max_steps={documents},dev_limit=4"
     return ["train", "nli4ct-flan-t5", f"--set={changes}"]
 
 
