@@ -159,9 +159,8 @@ def _seeds(cell: Cell) -> list[int]:
 
 
 def _reseed(cell: Cell) -> None:
-    for seed_with, seed in zip(
-        (random.seed, np.random.seed, set_torch_seed), _seeds(cell), strict=False
-    ):
+    seeders: list[Any] = [random.seed, np.random.seed, set_torch_seed]
+    for seed_with, seed in zip(seeders, _seeds(cell), strict=False):
         seed_with(seed)
 
 
