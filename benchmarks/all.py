@@ -24,7 +24,7 @@ FINE_TUNE = "pretrained=google/flan-t5-small,epochs=1,max_length=256,learning_ra
 PAGES = {
     "blame": [
         f"{OURS} blame --tasks entailmentbank_qa --k 1,3,5,10,25 --output_path OUT/blame "
-        f"--model_args {BASE},{MINILM},max_length=2048"
+        f"--model_args {BASE},{MINILM},max_length=2048 --metric paper_f1"
     ],
     "corpus-retrieval": [
         "benchmarks/index.py --kinds flat ivfpq",

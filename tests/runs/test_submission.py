@@ -116,8 +116,9 @@ def test_two_runs_or_a_cut_log_are_refused(run, tmp_path, capsys):
 
 # Sends itself a signal once its second file is written.
 STOPPED_SUBMISSION = """
-import os, sys
+import os, signal, sys
 from lm_eval_reasoning import cli, files
+signal.signal(signal.SIGINT, signal.default_int_handler)
 flush, seen = files.flushed_size, []
 def flush_and_stop(path):
     seen.append(flush(path))

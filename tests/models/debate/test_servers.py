@@ -77,7 +77,8 @@ def test_a_real_server_that_dies_in_the_second_round(
 
     def counted(server, payload):
         choices = post(server, payload)
-        answered.append(choices[0]["message"]["content"])
+        if payload["temperature"]:  # one greedy token tells the store what kind of server this is
+            answered.append(choices[0]["message"]["content"])
         if len(answered) == 3:
             stop()
         return choices

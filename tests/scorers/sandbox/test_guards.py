@@ -173,6 +173,7 @@ def world(request):
         # A checkout in the working directory, and one installed library.
         copy = folder / "lm_eval_reasoning"
         shutil.copytree(source / "scorers/sandbox", copy / "scorers/sandbox")
+        shutil.copy(source / "scorers/cores.py", copy / "scorers")
         shutil.copy(source / "errors.py", copy)
         (copy / "__init__.py").touch()
         shutil.copytree(Path(tqdm.__file__).parent, folder / "site-packages/tqdm")
