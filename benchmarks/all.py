@@ -2,9 +2,9 @@
 
     python benchmarks/all.py [PAGE ...] [--list] [--output_path DIR]
 
-Everything takes most of a day on 2 cores, so name the pages that you want, such as `debate`. Each
-command's output is saved in a file named after its page. A command whose peer is not installed
-(vLLM, math-verify) is reported, and the rest go on.
+Everything takes an hour on 2 cores, or name the pages that you want, such as `debate`. Each
+command's output is saved in a file named after its page. A command that lacks its peer (vLLM,
+math-verify) or a GPU is reported, and the rest go on.
 """
 
 import argparse
@@ -50,6 +50,7 @@ PAGES = {
     "performance": [
         "benchmarks/rag.py",
         "benchmarks/sampling.py hf:16 hf-fast",
+        "benchmarks/sampling.py hf:8 hf:48 --workloads voting",
         "benchmarks/sampling.py vllm vllm-fast --workloads voting greedy",
         "benchmarks/resume.py",
         "benchmarks/overhead.py",

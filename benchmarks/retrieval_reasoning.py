@@ -35,7 +35,7 @@ def plain_fid(fid, docs):
     for doc in docs:
         query = doc["query"].replace("[MASK]", "<extra_id_0>")
         (ranking,) = fid.retriever.rank([Evidence(query, tuple(doc["facts"]))])
-        texts = [f"question: {query} context: {text}" for text, _ in ranking[:K]]
+        texts = [f"question: {query} context: {passage.text}" for passage in ranking[:K]]
         inputs, scores = tokenizer(texts, padding=True, return_tensors="pt"), {}
         for option in doc["target"]:
             label = f"question: {doc['query'].replace('[MASK]', option)}"
