@@ -3,7 +3,6 @@
     python benchmarks/sampling.py hf:8 hf:16 hf-fast vllm vllm-fast
 
 `hf:16` is `hf` with a batch size of 16. `hf-continuous` is transformers' own continuous batching.
-`--random-1b --device cuda` times a random-weight Llama.
 """
 
 import argparse
@@ -104,31 +103,12 @@ def measure(options):
     Path(options.report).write_text(json.dumps(results))
 
 
-def save_random_model(folder):
-    import transformers
-
-    config = transformers.LlamaConfig(
-        vocab_size=49152,
-        hidden_size=2048,
-        intermediate_size=8192,
-        num_hidden_layers=16,
-        num_attention_heads=32,
-        num_key_value_heads=8,
-    )
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
-
-
 def compare(options, folder):
-    extra = []
-    if options.random_1b:
-        save_random_model(folder)
-        extra = ["--pretrained", str(folder)]
     first = {}
     print("model      workload   seconds  tokens  peak MB  greedy texts equal to the first model's")
     for model in options.models:
         report = folder / "report.json"
-        command = [sys.executable, *sys.argv, *extra, "--child", model, "--report", str(report)]
+        command = [sys.executable, *sys.argv, "--child", model, "--report", str(report)]
         child = subprocess.run(command, capture_output=True, text=True)
         if child.returncode:
             sys.exit(child.stderr)
@@ -151,7 +131,6 @@ if __name__ == "__main__":
     parser.add_argument("--pretrained", default=MODEL)
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--random-1b", action="store_true")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     parser.add_argument("--report", help=argparse.SUPPRESS)
     given = parser.parse_args()

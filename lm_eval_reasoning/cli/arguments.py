@@ -4,10 +4,6 @@ import argparse
 import json
 from typing import Any
 
-from lm_eval_reasoning.plugin.config import comma_separated
-
-__all__ = ["comma_separated", "json_object"]
-
 
 def json_object(text: str) -> dict[str, Any]:
     """JSON, or the harness's `name=value,name=value`."""

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lm_eval_reasoning.cli.arguments import comma_separated, json_object
+from lm_eval_reasoning.cli.arguments import json_object
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.files import taking_turns
+from lm_eval_reasoning.plugin.config import comma_separated
 
 # The systems that read the best k facts once. The k of knnlm counts tokens, and dsp searches again.
 _MODELS = ("rag", "fid", "atlas", "realm")

@@ -2,8 +2,9 @@
 
 import argparse
 
-from lm_eval_reasoning.cli.arguments import comma_separated, json_object
+from lm_eval_reasoning.cli.arguments import json_object
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.plugin.config import comma_separated
 
 
 def main(arguments: list[str]) -> None:

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from lm_eval_reasoning.cli.arguments import comma_separated
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.plugin.config import comma_separated
 
 
 def main(arguments: list[str]) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from lm_eval_reasoning.cli.arguments import comma_separated
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.plugin.config import comma_separated
 
 _SETTINGS = ("gold", "open", "closed")  # quickest first
 

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from lm_eval_reasoning.cli.arguments import comma_separated, json_object
+from lm_eval_reasoning.cli.arguments import json_object
+from lm_eval_reasoning.plugin.config import comma_separated
 
 
 def main(arguments: list[str]) -> None:

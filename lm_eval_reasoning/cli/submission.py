@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from lm_eval_reasoning.cli.arguments import comma_separated
+from lm_eval_reasoning.plugin.config import comma_separated
 
 
 def main(arguments: list[str]) -> None:
