@@ -12,7 +12,7 @@ from lm_eval_reasoning.errors import UserError
 # Each is a module here with `main(arguments)`.
 SUBCOMMANDS = {
     "run": "evaluate a model: takes lm_eval's flags, and resumes",
-    "data": "download tasks' data ahead of time",
+    "data": "download tasks' data, or print its statistics",
     "rescore": "score saved generations again, with no model",
     "batch": "run a grid of models, tasks and seeds, here or on a cluster",
     "report": "write a leaderboard page and tables from a folder of results",

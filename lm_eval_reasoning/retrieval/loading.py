@@ -34,7 +34,6 @@ def load_retriever(name: str, passage_encoder: str | None, device: Any) -> Retri
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(
             f"Cannot load the retriever '{location}': {str(error).splitlines()[0]}\n"
-            "Set retriever= to a hub id, a folder, a DPR or ATLAS checkpoint, contriever, "
-            "dpr or bm25."
+            "A dense retriever is a hub id, a folder, a DPR or ATLAS checkpoint, contriever or dpr."
             + (did_you_mean(name, ["bm25", *_SHORT_NAMES]) if location == name else "")
         ) from None
