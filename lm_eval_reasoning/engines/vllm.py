@@ -12,6 +12,7 @@ from lm_eval.models.utils import maybe_truncate, postprocess_generated_text
 from more_itertools import consecutive_groups
 from vllm import SamplingParams, TokensPrompt
 from vllm.sampling_params import RequestOutputKind
+from vllm.v1.engine.exceptions import EngineDeadError
 
 from lm_eval_reasoning.engines.base import Engine, Finished, by_job, causal_room
 from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
@@ -21,6 +22,10 @@ from lm_eval_reasoning.errors import UserError
 
 # Enough to keep any GPU full, without queueing millions of requests at once.
 _MAX_QUEUED_SAMPLES = 8192
+_SPLIT_PROMPT = (
+    "vLLM stopped. Its CPU build does so when it splits the prompt of a seeded sample over two "
+    "steps. Use hf-fast, or add enable_chunked_prefill=False to --model_args."
+)
 # Arguments that change speed or placement, but not what the model says.
 _NEUTRAL_ARGUMENTS = {
     "cpu_offload_gb",
@@ -82,8 +87,16 @@ class VllmEngine(Engine):
                 yield self._finished(run, output, details)
             return
         engine = self.lm.model.llm_engine
-        with _summed_distributions(engine) if Detail.DISTRIBUTION in details else nullcontext():
-            yield from self._as_they_finish(engine, runs, details)
+        try:
+            with _summed_distributions(engine) if Detail.DISTRIBUTION in details else nullcontext():
+                yield from self._as_they_finish(engine, runs, details)
+        except EngineDeadError:
+            config = engine.vllm_config
+            is_cpu = config.device_config.device_type == "cpu"
+            is_seeded = not all(draw.job.settings.greedy for draw in draws)
+            if is_cpu and is_seeded and config.scheduler_config.enable_chunked_prefill:
+                raise UserError(_SPLIT_PROMPT) from None
+            raise
 
     def _as_they_finish(
         self, engine: Any, runs: list[list[Draw]], details: Detail

@@ -8,7 +8,7 @@ from lm_eval.api.instance import Instance
 
 from lm_eval_reasoning.engines.adapters import engine_for
 from lm_eval_reasoning.engines.types import Detail, Draw, Job, Settings
-from lm_eval_reasoning.errors import MissingExtraError
+from lm_eval_reasoning.errors import MissingExtraError, UserError
 from lm_eval_reasoning.models.vllm_fast import FastVllm
 
 needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="vLLM is not installed")
@@ -91,3 +91,20 @@ def test_the_route_of_data_parallel_runs_gives_the_same_samples(fast, monkeypatc
     expected = fast.engine.sample_each(PROMPTS, SAMPLED, 3)
     monkeypatch.setattr(fast.engine, "_in_process", False)
     assert fast.engine.sample_each(PROMPTS, SAMPLED, 3) == expected
+
+
+@needs_vllm
+def test_a_cpu_that_cannot_split_a_seeded_prompt_names_a_way_out(fast):
+    if fast.back_end.model.llm_engine.vllm_config.device_config.device_type != "cpu":
+        pytest.skip("needs vLLM's CPU build")
+    prompts = [f"{n}: {'one two three ' * 30}" for n in range(4)]
+
+    def sampled(**arguments):
+        arguments |= {"dtype": "float32", "max_model_len": 128, "enforce_eager": True}
+        arguments |= {"max_num_batched_tokens": 128, "max_num_seqs": 8}
+        engine = FastVllm("HuggingFaceTB/SmolLM2-135M-Instruct", **arguments).engine
+        return engine.sample_each(prompts, SAMPLED, 2)
+
+    with pytest.raises(UserError, match="enable_chunked_prefill=False"):
+        sampled()
+    assert sampled(enable_chunked_prefill=False) == fast.engine.sample_each(prompts, SAMPLED, 2)
