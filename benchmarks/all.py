@@ -51,7 +51,7 @@ PAGES = {
         "benchmarks/rag.py",
         "benchmarks/sampling.py hf:16 hf-fast",
         "benchmarks/sampling.py hf:8 hf:48 --workloads voting",
-        "benchmarks/sampling.py vllm vllm-fast --workloads voting greedy",
+        "benchmarks/sampling.py vllm vllm-fast hf-fast --workloads voting greedy",
         "benchmarks/resume.py",
         "benchmarks/overhead.py",
         "benchmarks/features.py",
