@@ -5,12 +5,15 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
-# Below this many rows the BLAS is up to twice as fast with the weights as its left operand.
-_FEW_ROWS = 96
+# oneDNN is up to twice as fast as the BLAS, which wins only on these numbers of rows, and only with
+# the weights as its left operand.
+_BLAS_ROWS = range(2, 5)
 # oneDNN and torch's wrapper of it each keep 1,024 compiled kernels, one for each number of rows, so
 # memory would creep up by 150 MB over a long run. A pass needs a handful.
 for _cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -36,7 +39,7 @@ def fast_kernels(model: nn.Module) -> Iterator[None]:
     for module in model.modules() if usable else ():
         if "forward" in vars(module):
             continue
-        if type(module) is nn.Linear:
+        if type(module) in (nn.Linear, Conv1D):
             if module.weight.is_cpu and module.weight.dtype == torch.float32:
                 vars(module)["forward"] = partial(_linear, module)
                 changed.append(module)
@@ -51,19 +54,19 @@ def fast_kernels(model: nn.Module) -> Iterator[None]:
             del vars(module)["forward"]
 
 
-def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
+def _linear(layer: Any, inputs: Tensor) -> Any:
     if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
-        return nn.Linear.forward(layer, inputs)
+        return type(layer).forward(layer, inputs)
+    # GPT-2's `Conv1D` is a linear layer that keeps its weights transposed.
+    weight = layer.weight.T if type(layer) is Conv1D else layer.weight
     rows = inputs.reshape(-1, inputs.shape[-1])
-    if len(rows) > _FEW_ROWS:
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
-            rows, layer.weight, layer.bias, "none", [], ""
-        )
-    else:
-        outputs = (layer.weight @ rows.T).T.contiguous()
+    if len(rows) in _BLAS_ROWS and weight.is_contiguous():
+        outputs = (weight @ rows.T).T.contiguous()
         if layer.bias is not None:
             outputs += layer.bias
-    return outputs.view(*inputs.shape[:-1], layer.out_features)
+    else:
+        outputs = torch.ops.mkldnn._linear_pointwise(rows, weight, layer.bias, "none", [], "")
+    return outputs.view(*inputs.shape[:-1], len(weight))
 
 
 def _gelu(inputs: Tensor) -> Tensor:
