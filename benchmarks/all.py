@@ -52,6 +52,7 @@ PAGES = {
         "benchmarks/sampling.py hf:16 hf-fast",
         "benchmarks/sampling.py hf:8 hf:48 --workloads voting",
         "benchmarks/sampling.py vllm vllm-fast hf-fast --workloads voting greedy",
+        "benchmarks/sampling.py vllm hf-fast --workloads voting greedy --start 900 --scale 3",
         "benchmarks/resume.py",
         "benchmarks/overhead.py",
         "benchmarks/features.py",
