@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from lm_eval_reasoning.engines.fingerprint import checkpoint_fingerprint
 from lm_eval_reasoning.engines.hf.batches import length_batches, tokens_per_pass
-from lm_eval_reasoning.engines.hf.checkpoints import check_tokenizer
+from lm_eval_reasoning.engines.hf.checkpoints import check_tokenizer, load_pretrained
 from lm_eval_reasoning.engines.hf.kernels import fast_kernels
 from lm_eval_reasoning.engines.hf.memory import shrinking
 from lm_eval_reasoning.errors import UserError
@@ -113,7 +113,7 @@ def why_unavailable(name: str) -> str | None:
 
 def _load(loader: Any, name: str, **options: Any) -> Any:
     try:
-        return loader.from_pretrained(name, trust_remote_code=False, **options)
+        return load_pretrained(loader, name, trust_remote_code=False, **options)
     except Exception as error:  # the hub and each file format have errors of their own
         reason = next(iter(str(error).splitlines()), type(error).__name__).rstrip(".")
         raise UserError(

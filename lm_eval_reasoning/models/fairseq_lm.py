@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from lm_eval_reasoning.data.rows import read_text
 from lm_eval_reasoning.engines.hf import checkpoints
 from lm_eval_reasoning.engines.hf.checkpoints import Weights
+from lm_eval_reasoning.engines.hf.pickles import read_pickle
 from lm_eval_reasoning.errors import UserError
 
 _SPECIAL_WORDS = ["<s>", "<pad>", "</s>", "<unk>"]
@@ -72,7 +73,7 @@ def load_fairseq(path: Path, dictionary: Path) -> tuple[Any, Any]:
     """The model and its tokenizer."""
     if not dictionary.is_file():
         raise UserError(f"{path} needs its dict.txt. Put it beside it, or name it as dictionary=.")
-    saved = checkpoints.read_pickle(path, "args", "model")
+    saved = read_pickle(path, "args", "model")
     arguments = vars(saved["args"])
     for name, value in _ARCHITECTURE.items():
         if arguments.get(name, value) != value:

@@ -14,6 +14,7 @@ from lm_eval_reasoning.engines.hf.checkpoints import (
     build,
     check_tokenizer,
     find_file,
+    load_pretrained,
     without,
 )
 from lm_eval_reasoning.errors import UserError
@@ -186,7 +187,9 @@ def _dpr(name: str, passage_name: str | None, device: Any) -> EncoderPair:
 def _load(
     kind: type[Encoder], model_class: Any, name: str, max_tokens: int, device: Any
 ) -> Encoder:
-    model, report = model_class.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+    model, report = load_pretrained(
+        model_class, name, dtype=torch.float32, output_loading_info=True
+    )
     # transformers would fill missing weights at random, and retrieval would be at chance.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise UserError(

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lm_eval_reasoning.engines.hf.checkpoints import Weights, read_pickle, renamed, split
+from lm_eval_reasoning.engines.hf.checkpoints import Weights, renamed, split
+from lm_eval_reasoning.engines.hf.pickles import read_pickle
 from lm_eval_reasoning.errors import UserError
 
 _ATLAS_FILE = "model.pth.tar"

@@ -14,6 +14,7 @@ from transformers import (
 )
 
 from lm_eval_reasoning.contracts.evidence import YES_OR_NO
+from lm_eval_reasoning.engines.hf.checkpoints import load_pretrained
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.tasks.trainable import TRAINED_WITH
 from lm_eval_reasoning.training.folder import writing
@@ -44,7 +45,8 @@ def load_tokenizer(recipe: Recipe) -> Any:
 def load_model(recipe: Recipe, wording: dict[str, Any]) -> Any:
     torch.manual_seed(recipe.seed)
     if recipe.kind == "classifier":
-        model = AutoModelForSequenceClassification.from_pretrained(
+        model = load_pretrained(
+            AutoModelForSequenceClassification,
             recipe.pretrained,
             dtype=torch.float32,
             id2label=dict(enumerate(YES_OR_NO)),
@@ -52,7 +54,7 @@ def load_model(recipe: Recipe, wording: dict[str, Any]) -> Any:
             ignore_mismatched_sizes=True,
         )
     else:
-        model = AutoModelForSeq2SeqLM.from_pretrained(recipe.pretrained, dtype=torch.float32)
+        model = load_pretrained(AutoModelForSeq2SeqLM, recipe.pretrained, dtype=torch.float32)
         # BART comes set up for summaries, where no three tokens may repeat. A list needs them to.
         names = (f"{name}_token_id" for name in _TOKEN_SETTINGS)
         model.generation_config = GenerationConfig(

@@ -333,7 +333,7 @@ def test_rounding_does_not_choose_among_facts_that_start_alike():
 
 
 def test_knnlm_reads_stacked_projections_and_refuses_other_layouts(run, tmp_path):
-    from lm_eval_reasoning.engines.hf.checkpoints import read_pickle
+    from lm_eval_reasoning.engines.hf.pickles import read_pickle
 
     saved = read_pickle(REFERENCE / "fairseq" / "checkpoint.pt")
     weights, path = saved["model"], tmp_path / "old.pt"

@@ -1,66 +1,25 @@
-"""Published checkpoints: read with restricted unpickling, and loaded with every key explained."""
+"""Published checkpoints: finding their weights, and loading them with every key explained."""
 
 import json
 import pickle
 import re
-import zipfile
-from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
 from accelerate import init_empty_weights
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
+from transformers import AutoConfig
 from transformers.utils import cached_file
 
+from lm_eval_reasoning.engines.hf.pickles import read_pickle
 from lm_eval_reasoning.errors import UserError
 
 Weights = dict[str, Tensor]
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-# Training statistics that checkpoints keep beside their weights.
-_BOOKKEEPING = [
-    *(f"fairseq.meters.{kind}Meter" for kind in ("Average", "Stopwatch", "Time")),
-    "numpy.core.multiarray.scalar",
-    "numpy._core.multiarray.scalar",
-    "numpy.dtype",
-]
-
-
-class _Discarded:
-    """Takes the place of a pickled object that nothing reads."""
-
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        pass
-
-
-def read_pickle(path: Path, *required: str) -> dict[str, Any]:
-    """A file written by `torch.save`, which must have these entries. None of its code runs."""
-    allowed: list[Any] = [Namespace, *((_Discarded, name) for name in _BOOKKEEPING)]
-    try:
-        with torch.serialization.safe_globals(allowed):
-            saved = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-        if named := re.search(r"GLOBAL ([\w.]+)", str(error)):
-            raise UserError(
-                f"{path} holds a pickled {named[1]}, and loading that could run any code. "
-                "Save the checkpoint again with only its tensors and arguments."
-            ) from None
-        raise UserError(
-            f"{path} cannot be read as a torch checkpoint. Check the path, unpack it if it is an "
-            "archive, or download it again."
-        ) from None
-    if not isinstance(saved, dict):
-        raise UserError(f"{path} holds no named weights. Check the path.")
-    if absent := {*required} - saved.keys():
-        raise UserError(f"{path} is another kind of checkpoint: it lacks '{min(absent)}'.")
-    return saved
 
 
 @contextmanager
@@ -108,6 +67,21 @@ def read_weights(name: str) -> Weights:
         parts = (load_file(p) if p.suffix == ".safetensors" else read_pickle(p) for p in paths)
         return {key: tensor for part in parts for key, tensor in part.items()}
     raise FileNotFoundError(f"it has no {' or '.join(_WEIGHT_FILES)}.")
+
+
+def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
+    """`from_pretrained`, also for a `pytorch_model.bin` in the old format that torch refuses."""
+    try:
+        return loader.from_pretrained(name, **options)
+    except pickle.UnpicklingError:
+        weights = read_weights(name)
+    config, options = AutoConfig.from_pretrained(name, return_unused_kwargs=True, **options)
+    kind = loader._model_mapping[type(config)] if hasattr(loader, "_model_mapping") else loader
+    loaded = kind.from_pretrained(None, config=config, state_dict=weights, **options)
+    # A LoRA adapter finds its base model by this name.
+    model = loaded[0] if options.get("output_loading_info") else loaded
+    model.name_or_path = model.config.name_or_path = name
+    return loaded
 
 
 def renamed(weights: Mapping[str, Tensor], pattern: str, replacement: str) -> Weights:
