@@ -52,7 +52,9 @@ class Store:
         # The default journal, because write-ahead logging is unsafe on a network file system.
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(
+                self.path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None
+            )
             with closing(connection) as database:
                 database.execute(f"BEGIN {mode}")
                 yield database

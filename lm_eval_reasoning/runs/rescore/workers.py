@@ -1,6 +1,8 @@
 """Scoring the lines of a sample log a batch at a time, here or on every core."""
 
 import json
+import multiprocessing
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -67,7 +69,9 @@ class Workers:
 
     def __init__(self, recipes: Mapping[str, Recipe], count: int) -> None:
         self.count = count
-        self._pool = ProcessPoolExecutor(count, initializer=_start, initargs=(recipes,))
+        # Python's default would import the harness again in each worker.
+        processes = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self._pool = ProcessPoolExecutor(count, processes, initializer=_start, initargs=(recipes,))
 
     def score(self, name: str, batches: Iterable[Batch]) -> Iterator[Scored]:
         """In order, and reading only a little ahead."""
