@@ -5,4 +5,4 @@ import os
 
 def usable_cores() -> int:
     """A cluster's job, or a container, may have only a few of its machine's cores."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

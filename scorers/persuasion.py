@@ -46,7 +46,7 @@ def vectors_from_top_tokens(
     named = dict.fromkeys(token for steps in samples for step in steps for token, _ in step)
     places = {token: place for place, token in enumerate(named)}
     even = np.append(np.ones(len(places)), max(0, vocabulary_size - len(places)))
-    vectors = []
+    vectors: list[Vector] = []
     for steps in samples:
         total, missing = np.zeros(len(even)), 0.0
         for step in steps:

@@ -89,7 +89,7 @@ def _is_code(text: str) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return False
     actions = ast.Assign | ast.Call | ast.FunctionDef | ast.Import | ast.ImportFrom
     return any(

@@ -45,7 +45,7 @@ def error_prediction(
 
     def weighted(weights: NDArray[np.int64]) -> float | None:
         right, wrong = (np.bincount(levels, weights * kind) for kind in (is_right, ~is_right))
-        return measure(right, wrong) if right.any() and wrong.any() else None  # type: ignore[arg-type]
+        return measure(right, wrong) if right.any() and wrong.any() else None
 
     if (value := weighted(np.ones(len(levels), np.int64))) is None:
         return None

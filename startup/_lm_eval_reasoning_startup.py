@@ -4,8 +4,6 @@ A .pth file loads this module into every Python process, so it imports only `sys
 which the interpreter has already loaded.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -73,7 +73,7 @@ def _train(recipe: str, changes: dict[str, Any], folder: Path) -> None:
     train.main([recipe, "--output_path", str(folder), "--set", json.dumps(changes)])
 
 
-def _executor(given: argparse.Namespace, grid: "Grid") -> "Executor":
+def _executor(given: argparse.Namespace, grid: Grid) -> Executor:
     if given.ray:
         from lm_eval_reasoning.runs.grid.on_ray import run_on_ray
 

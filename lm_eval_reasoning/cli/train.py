@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> None:
         _print_outcome(recipe, folder, given.include_path)
 
 
-def _tasks(recipe: "Recipe", include_path: str | None) -> list[Any]:
+def _tasks(recipe: Recipe, include_path: str | None) -> list[Any]:
     """The recipe's task on its train split and on its dev split."""
     from lm_eval_reasoning.plugin.launch import load_tasks, task_manager
     from lm_eval_reasoning.plugin.selection import is_ours, leaves, task_class
@@ -64,7 +64,7 @@ def _tasks(recipe: "Recipe", include_path: str | None) -> list[Any]:
     ]
 
 
-def _print_outcome(recipe: "Recipe", folder: "RunFolder", include_path: str | None) -> None:
+def _print_outcome(recipe: Recipe, folder: RunFolder, include_path: str | None) -> None:
     from lm_eval_reasoning.training.folder import best_point
 
     curves = folder.read_curves()

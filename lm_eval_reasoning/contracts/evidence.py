@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 # Private-use characters, so the mark passes through any chat template and occurs in no real text.
 SLOT = "\ue000evidence\ue000"
@@ -14,7 +14,7 @@ YES_OR_NO = ("no", "yes")
 
 # Write an answer to the query, choose one among options, rank options for the query's blank,
 # or predict what fills the blank.
-Kind: TypeAlias = Literal["answer", "choose", "rank", "predict"]
+type Kind = Literal["answer", "choose", "rank", "predict"]
 
 
 class ChatMessages(Protocol):
@@ -23,10 +23,10 @@ class ChatMessages(Protocol):
     @property
     def prompt(self) -> str: ...
 
-    def _replace(self, *, prompt: str) -> "ChatMessages": ...
+    def _replace(self, *, prompt: str) -> ChatMessages: ...
 
 
-Prompt: TypeAlias = str | ChatMessages
+type Prompt = str | ChatMessages
 
 
 def prompt_text(prompt: Prompt) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 from lm_eval_reasoning.errors import NewerFormatError
 
@@ -17,7 +17,7 @@ LOSSES = {
     "shortened_replies": "shortened_replies",
 }
 
-Doc: TypeAlias = dict[str, Any]
+type Doc = dict[str, Any]
 
 
 def at_round(metric: str, number: int) -> str:

@@ -55,6 +55,6 @@ def _parquet_rows(path: Path) -> list[LilaRow]:
 
     try:
         rows = parquet.ParquetFile(path).read().to_pylist()
-    except (ArrowException, OSError):
+    except ArrowException, OSError:
         raise UserError(f"{path} is not a whole Parquet file. Replace it.") from None
     return [validate_row(LilaRow, row, f"{path}, row {n}") for n, row in enumerate(rows, 1)]

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice
 from math import isnan
 from pathlib import Path
-from typing import Annotated, Any, TextIO, TypeVar
+from typing import Annotated, Any, TextIO
 from unicodedata import normalize
 
 from pydantic import (
@@ -70,7 +70,7 @@ def _as_list(value: Any) -> Any:
     if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
         try:
             value = json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ValueError('write a list as JSON, such as ["first", "second"]') from None
     items = value if isinstance(value, list) else [value]
     return ["" if is_missing(item) else item for item in items]
@@ -78,10 +78,9 @@ def _as_list(value: Any) -> Any:
 
 Text = Annotated[str, AfterValidator(_not_blank)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
-RowT = TypeVar("RowT", bound=BaseModel)
 
 
-def read_rows(path: Path, model: type[RowT]) -> list[RowT]:
+def read_rows[RowT: BaseModel](path: Path, model: type[RowT]) -> list[RowT]:
     """Every row of the file. A bad row is named by file, place and field."""
     text = read_text(path)
     required = [name for name, field in model.model_fields.items() if field.is_required()]
@@ -112,7 +111,7 @@ def read_text(path: Path) -> str:
     return text
 
 
-def validate_row(model: type[RowT], row: Any, place: str) -> RowT:
+def validate_row[RowT: BaseModel](model: type[RowT], row: Any, place: str) -> RowT:
     if not isinstance(row, dict):
         raise UserError(f"{place}: a row must be an object with named fields.")
     fields: dict[str, Any] = {}

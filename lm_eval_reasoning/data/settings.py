@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -48,9 +48,6 @@ class Section(BaseModel):
                 raise ValueError(f"'{name}' is given twice. Remove one")
             values[name] = value
         return values
-
-
-SectionT = TypeVar("SectionT", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):  # type: ignore[misc]
@@ -125,7 +122,9 @@ def read_settings(path: Path) -> dict[str, Any]:
     return values
 
 
-def validate_settings(model: type[SectionT], values: Any, place: object) -> SectionT:
+def validate_settings[SectionT: BaseModel](
+    model: type[SectionT], values: Any, place: object
+) -> SectionT:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -276,7 +276,7 @@ class ApiEngine(Engine):
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (AttributeError, LookupError, TypeError):
+        except AttributeError, LookupError, TypeError:
             raise UserError(
                 f"{self._server.address} answered with no completion. Check that base_url is the "
                 f"{'chat/' * self._is_chat}completions endpoint."

@@ -51,7 +51,7 @@ class Nli:
     def identity(self) -> str:
         return checkpoint_fingerprint(self.name)
 
-    def to(self, device: Any) -> "Nli":
+    def to(self, device: Any) -> Nli:
         self._model.to(device)
         return self
 

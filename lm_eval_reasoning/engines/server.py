@@ -4,7 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
@@ -12,8 +12,6 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_at
 
 from lm_eval_reasoning.errors import UserError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _SHORTEST_KEY = 4
 _LONGEST_WAIT_SECONDS = 60
 
@@ -48,7 +46,7 @@ class Server:
         except requests.RequestException as error:
             raise self._failure(error) from None
 
-    def as_they_finish(
+    def as_they_finish[Item, Result](
         self, call: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[list[tuple[Item, Result]]]:
         """Several calls at once. After one fails, those in flight still finish."""

@@ -1,7 +1,9 @@
 """Loading the model that a wrapper reads with."""
 
+import inspect
 import re
-from collections.abc import Iterable, Mapping
+from annotationlib import Format
+from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,11 @@ class NoLanguageModel(LM):  # type: ignore[misc]
         raise UserError(f"This model cannot do {requests[0].task_name}. Choose another task.")
 
     loglikelihood = loglikelihood_rolling = generate_until
+
+
+def parameters_of(constructor: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """A user's model may be annotated with names that only a type checker imports."""
+    return inspect.signature(constructor, annotation_format=Format.FORWARDREF).parameters
 
 
 def refuse_unknown(name: str, arguments: Iterable[str]) -> None:

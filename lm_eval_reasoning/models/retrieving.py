@@ -69,7 +69,7 @@ class Retrieving(Reader):
                 request.trace.update(query=query, k=k, retrieved_ids=found[query, k].ids)
             best = [found[ask].passages for ask in asks]
         else:
-            best = list(map(_best, pools, self.rankings(pools), depths))
+            best = list(map(_best, pools, self.rankings(pools), depths, strict=True))
         return [replace(r, retrieved=own) for r, own in zip(requests, best, strict=True)]
 
     def get_model_info(self) -> dict[str, Any]:

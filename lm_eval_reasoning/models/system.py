@@ -18,7 +18,7 @@ _YES_NO_ENDING = " yes / no ."
 
 class System(Retrieving):
     name: ClassVar[str]
-    kinds: ClassVar[tuple[Kind, ...]] = get_args(Kind)
+    kinds: ClassVar[tuple[Kind, ...]] = get_args(Kind.__value__)
     # Which of the things that a run can add to a prompt the system uses.
     accepts: ClassVar[frozenset[str]] = frozenset()
 

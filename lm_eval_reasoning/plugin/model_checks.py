@@ -1,6 +1,5 @@
 """Mistakes in a model's name and arguments, for `run` and `batch`."""
 
-import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.models.backends import parameters_of
 
 _DTYPES = r"auto|half|double|b?float\d*\w*"
 
@@ -23,7 +23,7 @@ def check_model_names(name: str, arguments: dict[str, Any]) -> None:
         raise UserError(f"There is no model '{name}'.{hint}")
     if (dtype := arguments.get("dtype")) and not re.fullmatch(_DTYPES, str(dtype)):
         raise UserError(f"dtype={dtype} is no type. Use float32, bfloat16, float16 or auto.")
-    needed = inspect.signature(get_model(name)).parameters.get("pretrained")
+    needed = parameters_of(get_model(name)).get("pretrained")
     if needed and needed.default is needed.empty and "pretrained" not in arguments:
         raise UserError(f"--model {name} needs a checkpoint: --model_args pretrained=NAME.")
 

@@ -1,6 +1,5 @@
 """Check options and load our tasks' data first. The harness does so after the model has loaded."""
 
-import inspect
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -11,6 +10,7 @@ from lm_eval.tasks._index import TaskIndex
 from lm_eval_reasoning.contracts.run import current_run
 from lm_eval_reasoning.engines.types import Settings
 from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.models.backends import parameters_of
 from lm_eval_reasoning.plugin.selection import (
     has_our_class,
     is_ours,
@@ -113,7 +113,7 @@ def check_before_loading(tasks: Mapping[str, Any], arguments: Mapping[str, Any])
 
 def check_spelling(model: str, model_args: Mapping[str, Any]) -> None:
     """A wrapper hands unknown arguments to its back end, and an API back end ignores them."""
-    own = inspect.signature(get_model(model)).parameters
+    own = parameters_of(get_model(model))
     for name in model_args.keys() - own.keys():
         if close := get_close_matches(name.lower(), own, n=1, cutoff=0.85):
             raise UserError(

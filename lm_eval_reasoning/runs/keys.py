@@ -58,7 +58,7 @@ def hidden_in_logs(keys: Sequence[str]) -> Iterator[None]:
         record = stock(*args, **kwargs)
         try:
             text = logging.Formatter().format(record)
-        except (TypeError, ValueError):  # a malformed call, which logging reports by itself
+        except TypeError, ValueError:  # a malformed call, which logging reports by itself
             return record
         record.msg, record.args = hidden(text, keys), ()
         record.exc_info = record.exc_text = record.stack_info = None

@@ -48,7 +48,7 @@ def load_tokenizer(name: str, max_length: int | None) -> Any:
 
     try:
         tokenizer = AutoTokenizer.from_pretrained(str(Path(name).expanduser()))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UserError(f"Cannot load the tokenizer {name}. Name a hub id or a folder.") from None
     tokenizer.model_max_length = max_length or tokenizer.model_max_length
     return tokenizer

@@ -72,14 +72,14 @@ def _find_logs(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
     return {task: own[0] for task, own in found.items()}
 
 
-def _rows(log: Path) -> Generator[tuple[int, dict[str, Any]], None, None]:
+def _rows(log: Path) -> Generator[tuple[int, dict[str, Any]]]:
     with log.open("rb") as file:
         for number, line in enumerate(file, 1):
             if line.isspace():
                 continue
             try:
                 row = json.loads(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row = None
             if not (isinstance(row, dict) and isinstance(row.get("doc"), dict)):
                 raise _damaged(log, number)
@@ -116,7 +116,7 @@ def _entries(log: Path) -> dict[str, Any]:
         try:
             record = Record.from_log(row)
             key = str(record.doc["id"])
-        except (KeyError, TypeError, IndexError):
+        except KeyError, TypeError, IndexError:
             raise _damaged(log, number) from None
         entries[key], size = _entry(record), record.doc.get("split_size")
         counts[key] += 1

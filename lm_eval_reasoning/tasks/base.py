@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from lm_eval_reasoning.contracts.evidence import Evidence
 from lm_eval_reasoning.contracts.record import LOSSES, Doc, Record, Verdict, at_round, split_round
@@ -14,7 +14,7 @@ from lm_eval_reasoning.data.sources import SAMPLES, Source, fetch, file_hash
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.scorers.estimates import Estimate, mean_estimate
 from lm_eval_reasoning.tasks import rounds
-from lm_eval_reasoning.tasks.options import Options, OptionsT
+from lm_eval_reasoning.tasks.options import Options
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 _COUNTS = dict.fromkeys(["nothing_retrieved", "unscored", *LOSSES], False) | {"skipped_rows": None}
 
 
-class Benchmark(Generic[OptionsT]):
+class Benchmark[OptionsT: Options]:
     """What a task means, with nothing of the harness. `ReasoningTask` joins the two."""
 
     family: ClassVar[str]
@@ -66,13 +66,13 @@ class Benchmark(Generic[OptionsT]):
     def check_ready(self) -> None:
         """Raise UserError if this machine cannot score the task. Runs before a model loads."""
 
-    def check_settings(self, settings: "Settings") -> None:
+    def check_settings(self, settings: Settings) -> None:
         """Raise UserError if the task cannot use these. Runs before a model loads."""
 
-    def check_engine(self, engine: "Engine") -> None:
+    def check_engine(self, engine: Engine) -> None:
         """Raise UserError if the back end cannot serve the task. Runs before generation."""
 
-    def respond(self, reader: "Reader", requests: Sequence[Request]) -> list[Any]:
+    def respond(self, reader: Reader, requests: Sequence[Request]) -> list[Any]:
         """A response for each request and repeat, or None for a sample that was not drawn.
 
         This is where a task samples in rounds or asks the engine for details. Whatever `score`
@@ -108,7 +108,7 @@ class Benchmark(Generic[OptionsT]):
         verdicts = []
         for own in replies:
             each = [next(scored) for _ in own]
-            answers = list(map(self.ballot_of, own, each))
+            answers = list(map(self.ballot_of, own, each, strict=True))
             won = each[rounds.spokesman(answers, rounds.SAME_WORDS)]
             error = next((verdict.error for verdict in each if verdict.error), None)
             verdicts.append(replace(won, details=won.details | {"answers": answers}, error=error))
@@ -174,7 +174,7 @@ class Benchmark(Generic[OptionsT]):
     def _score_debates(self, records: Sequence[Record]) -> list[Verdict]:
         debates = [rounds.replies_by_round(record.exchanges[0].trace) for record in records]
         by_round = [
-            self.score_round(list(map(rounds.with_responses, records, replies)))
+            self.score_round(list(map(rounds.with_responses, records, replies, strict=True)))
             for replies in zip(*debates, strict=True)
         ]
         return list(map(rounds.joined, zip(*by_round, strict=True)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.data.sources import Source
@@ -18,10 +18,7 @@ class ExemplarChoice(Options):
     exemplars: Literal["published", "bundled"] = "published"
 
 
-ExemplarChoiceT = TypeVar("ExemplarChoiceT", bound=ExemplarChoice)
-
-
-class WithExemplars(ReasoningTask[ExemplarChoiceT]):
+class WithExemplars[ExemplarChoiceT: ExemplarChoice](ReasoningTask[ExemplarChoiceT]):
     """`load_docs` calls `keep_exemplars`, so a failed download is found before a model loads."""
 
     family = "llemma"

@@ -15,7 +15,7 @@ from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.engines.types import overlaid
 from lm_eval_reasoning.errors import UserError, did_you_mean
 from lm_eval_reasoning.scorers.estimates import Estimate
-from lm_eval_reasoning.tasks.options import OptionsT, read_options, unknown_option
+from lm_eval_reasoning.tasks.options import Options, read_options, unknown_option
 from lm_eval_reasoning.tasks.prompts import PromptedTask
 from lm_eval_reasoning.tasks.rounds import replies_by_round
 
@@ -50,7 +50,7 @@ class Docs(list[Doc]):
         return self[0]
 
 
-class ReasoningTask(PromptedTask[OptionsT]):
+class ReasoningTask[OptionsT: Options](PromptedTask[OptionsT]):
     def __init__(self, config: dict[str, Any]) -> None:
         """Besides the harness's keys, `config` may hold `options`, and `docs` to skip loading."""
         config = {key: value for key, value in config.items() if key not in ("class", "include")}
@@ -130,7 +130,7 @@ class ReasoningTask(PromptedTask[OptionsT]):
         """The way out for a model that cannot score a given text."""
         return "Use hf, hf-fast, vllm or vllm-fast."
 
-    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
+    def check_back_end(self, engine: Engine, uses_chat_template: bool) -> None:
         if self.OUTPUT_TYPE != "generate_until" and not engine.can_score:
             raise UserError(
                 f"{self.name} needs the log-probability of a given text, which this model does "

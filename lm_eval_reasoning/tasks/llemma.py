@@ -69,7 +69,7 @@ class Gsm8k(VotingTask[VotingOptions]):
     def exemplars(self) -> list[Doc]:
         return llemma_exemplars.gsm8k_exemplars()
 
-    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
+    def check_back_end(self, engine: Engine, uses_chat_template: bool) -> None:
         # A chat model ends its own turn, and would be cut off after its first paragraph.
         if uses_chat_template and self.config.generation_kwargs["until"] == ["\n\n"]:
             self.config.generation_kwargs["until"] = ["\nQ:"]

@@ -19,7 +19,7 @@ class Perplexity(ReasoningTask[Options]):
     family = "llemma"
     directions: ClassVar[dict[str, bool | None]] = {"ppl": False}
     pools_documents = True
-    _engine: "Engine | None" = None
+    _engine: Engine | None = None
 
     def load_docs(self) -> list[Doc]:
         docs = math_docs(self)
@@ -30,7 +30,7 @@ class Perplexity(ReasoningTask[Options]):
             )
         return docs
 
-    def check_engine(self, engine: "Engine") -> None:
+    def check_engine(self, engine: Engine) -> None:
         self._engine = engine
 
     def build_all_requests(self, **settings: Any) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from lm_eval_reasoning.contracts.evidence import Evidence, Part
 from lm_eval_reasoning.contracts.example import Example
@@ -51,10 +51,7 @@ class GenerativeOptions(TrialOptions, SamplingOptions):
     pass
 
 
-TrialOptionsT = TypeVar("TrialOptionsT", bound=TrialOptions)
-
-
-class _Nli4ct(TrainableTask[TrialOptionsT]):
+class _Nli4ct[TrialOptionsT: TrialOptions](TrainableTask[TrialOptionsT]):
     family = "nli4ct"
     prompt_options = ("spell_signs",)
     directions: ClassVar[dict[str, bool | None]] = {"undecided": False, "unlabelled": None}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -27,15 +27,12 @@ class Options(BaseModel):
         return self
 
 
-OptionsT = TypeVar("OptionsT", bound=Options)
-
-
 def scope_applies(scope: str, task: str, family: str) -> bool:
     """A scope is a family, a task, or the leading words of task names, such as `llemma_math`."""
     return scope == family or f"{task}_".startswith(f"{scope}_")
 
 
-def read_options(
+def read_options[OptionsT: Options](
     model: type[OptionsT], layers: Sequence[Mapping[str, Any]], task: str, family: str
 ) -> OptionsT:
     """Later layers win. Within a layer, the narrower scope wins."""

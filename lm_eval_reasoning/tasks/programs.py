@@ -1,7 +1,7 @@
 """GSM8K and MATH, answered by a Python program: `python_gsm8k` and `sympy_math`."""
 
 from collections.abc import Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -36,10 +36,9 @@ class PalOptions(ProgramOptions, ExemplarChoice):
     pass
 
 
-ProgramOptionsT = TypeVar("ProgramOptionsT", bound=ProgramOptions)
-
-
-class ProgramTask(Sandboxed[ProgramOptionsT], VotingTask[ProgramOptionsT]):
+class ProgramTask[ProgramOptionsT: ProgramOptions](
+    Sandboxed[ProgramOptionsT], VotingTask[ProgramOptionsT]
+):
     """The values of K programs vote. A program that fails has no vote."""
 
     options_model: ClassVar[type[Options]] = ProgramOptions

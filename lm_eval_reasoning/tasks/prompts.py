@@ -16,12 +16,12 @@ from lm_eval_reasoning.contracts.record import Doc
 from lm_eval_reasoning.contracts.request import Request
 from lm_eval_reasoning.errors import UserError
 from lm_eval_reasoning.tasks.base import Benchmark
-from lm_eval_reasoning.tasks.options import OptionsT
+from lm_eval_reasoning.tasks.options import Options
 
 logger = logging.getLogger(__name__)
 
 
-class PromptedTask(Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc]
+class PromptedTask[OptionsT: Options](Benchmark[OptionsT], ConfigurableTask):  # type: ignore[misc]
     sampler: Any
     # The view whose prompt is being built. Every other is an example, and shows its evidence.
     _asked_view: Doc | None = None

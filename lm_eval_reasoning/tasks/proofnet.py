@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import ClassVar, Literal, Self, TypeVar
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -48,10 +48,7 @@ class JudgeOptions(ProofnetOptions):
         return Judge(self.judge_url, self.judge_model, KEY_VARIABLE, *limits)
 
 
-ProofnetOptionsT = TypeVar("ProofnetOptionsT", bound=ProofnetOptions)
-
-
-class Translation(WithExemplars[ProofnetOptionsT]):
+class Translation[ProofnetOptionsT: ProofnetOptions](WithExemplars[ProofnetOptionsT]):
     reference_field: ClassVar[str]
 
     def published_exemplars(self) -> list[Doc]:

@@ -1,7 +1,7 @@
 """The base of tasks that may draw K samples of a question."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -40,10 +40,7 @@ def check_samples_differ(task: str, count: int, settings: Settings) -> None:
         )
 
 
-SamplingOptionsT = TypeVar("SamplingOptionsT", bound=SamplingOptions)
-
-
-class SampledTask(ReasoningTask[SamplingOptionsT]):
+class SampledTask[SamplingOptionsT: SamplingOptions](ReasoningTask[SamplingOptionsT]):
     llemma_temperature = LLEMMA_TEMPERATURE
 
     def __init__(self, config: dict[str, Any]) -> None:
@@ -67,6 +64,6 @@ class SampledTask(ReasoningTask[SamplingOptionsT]):
     def check_settings(self, settings: Settings) -> None:
         check_samples_differ(self.name, self.config.repeats, settings)
 
-    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
+    def check_back_end(self, engine: Engine, uses_chat_template: bool) -> None:
         self.check_settings(Settings.from_kwargs(self.config.generation_kwargs))
         super().check_back_end(engine, uses_chat_template)

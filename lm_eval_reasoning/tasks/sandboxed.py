@@ -1,7 +1,7 @@
 """The base of tasks that run the model's programs."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 from pydantic import Field
@@ -22,10 +22,7 @@ class SandboxOptions(Options):
     program_timeout: float = Field(5.0, gt=0, le=3600)
 
 
-SandboxOptionsT = TypeVar("SandboxOptionsT", bound=SandboxOptions)
-
-
-class Sandboxed(ReasoningTask[SandboxOptionsT]):
+class Sandboxed[SandboxOptionsT: SandboxOptions](ReasoningTask[SandboxOptionsT]):
     scores_in_parallel = False
     # The parent that most of the task's programs need. It loads while the model does.
     preload: ClassVar[str] = "sympy"

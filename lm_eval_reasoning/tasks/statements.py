@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import PositiveInt, field_validator
 
@@ -50,14 +50,11 @@ class QuestionOptions(PoolOptions):
     fewshot: str | None = None
 
 
-PoolOptionsT = TypeVar("PoolOptionsT", bound=PoolOptions)
-
-
 def as_docs(rows: Sequence[QuestionRow | MaskRow]) -> list[Doc]:
     return [row.model_dump() | {"published_gold_facts": row.gold_facts} for row in rows]
 
 
-class StatementTask(ReasoningTask[PoolOptionsT]):
+class StatementTask[PoolOptionsT: PoolOptions](ReasoningTask[PoolOptionsT]):
     scoring_options: ClassVar[frozenset[str]] = frozenset({"recall_at"})
 
     @property
@@ -260,7 +257,7 @@ class Prediction(MaskedTask):
     # How the model is shown the blank: one of the template's three forms.
     _form = "prefix"
 
-    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
+    def check_back_end(self, engine: Engine, uses_chat_template: bool) -> None:
         super().check_back_end(engine, uses_chat_template)
         if uses_chat_template:
             self._form = "instruction"

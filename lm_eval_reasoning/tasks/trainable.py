@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from lm_eval_reasoning.tasks.harness import ReasoningTask
-from lm_eval_reasoning.tasks.options import OptionsT, read_options
+from lm_eval_reasoning.tasks.options import Options, read_options
 
 if TYPE_CHECKING:
     from lm_eval_reasoning.engines.base import Engine
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 TRAINED_WITH = "reasoning_prompt_options"
 
 
-class TrainableTask(ReasoningTask[OptionsT]):
+class TrainableTask[OptionsT: Options](ReasoningTask[OptionsT]):
     # The options that decide how a prompt is worded.
     prompt_options: ClassVar[tuple[str, ...]]
 
@@ -27,7 +27,7 @@ class TrainableTask(ReasoningTask[OptionsT]):
     def _stated_options(self) -> dict[str, Any]:
         return self.options.model_dump(exclude_unset=True)
 
-    def check_engine(self, engine: "Engine") -> None:
+    def check_engine(self, engine: Engine) -> None:
         """The checkpoint's options take the place of defaults, and never of the user's."""
         trained = getattr(getattr(engine.lm, "_config", None), TRAINED_WITH, {})
         defaults = {name: trained[name] for name in self.prompt_options if name in trained}

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from lm_eval_reasoning.contracts.evidence import prompt_text
 from lm_eval_reasoning.contracts.record import Doc, Record, Verdict
@@ -25,9 +25,6 @@ class VotingOptions(SamplingOptions):
     stop_early: bool = False
 
 
-VotingOptionsT = TypeVar("VotingOptionsT", bound=VotingOptions)
-
-
 @dataclass(frozen=True)
 class Ballot:
     """What one completion says. An answer of None is invalid and does not vote."""
@@ -37,7 +34,7 @@ class Ballot:
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
-class VotingTask(SampledTask[VotingOptionsT]):
+class VotingTask[VotingOptionsT: VotingOptions](SampledTask[VotingOptionsT]):
     """A subclass gives `load_docs`, `extract` or `ballots`, and `rule`."""
 
     family = "llemma"
@@ -70,7 +67,7 @@ class VotingTask(SampledTask[VotingOptionsT]):
         self._engine: Engine | None = None
         self.responds_itself = self.options.stop_early and self.config.repeats > 1
 
-    def check_back_end(self, engine: "Engine", uses_chat_template: bool) -> None:
+    def check_back_end(self, engine: Engine, uses_chat_template: bool) -> None:
         self._engine = engine
         if self.responds_itself:
             # Stopping early reads answers during generation, also under --predict_only.
@@ -83,7 +80,7 @@ class VotingTask(SampledTask[VotingOptionsT]):
         if self._engine and isinstance(self.instances[0].args[0], str):
             self._check_window(self._engine)
 
-    def _check_window(self, engine: "Engine") -> None:
+    def _check_window(self, engine: Engine) -> None:
         """A few long prompts are cut from the left and counted. Most of them may not be."""
         budget = Settings.from_kwargs(self.config.generation_kwargs).max_gen_toks
         prompts = sorted((request.args[0] for request in self.instances), key=_length)
@@ -101,7 +98,7 @@ class VotingTask(SampledTask[VotingOptionsT]):
             )
         logger.warning("%s Prompts lose their first exemplars. Lower --num_fewshot.", cause)
 
-    def respond(self, reader: "Reader", requests: Sequence[Request]) -> list[Any]:
+    def respond(self, reader: Reader, requests: Sequence[Request]) -> list[Any]:
         """Sample in rounds, and leave a question once its vote can no longer change."""
         total = self.config.repeats
         polls = {id(r): _Poll(r, Vote(rule=self.rule(r.doc)), total) for r in requests}
@@ -115,7 +112,7 @@ class VotingTask(SampledTask[VotingOptionsT]):
         remaining = {key: iter(poll.completions) for key, poll in polls.items()}
         return [next(remaining[id(request)], None) for request in requests]
 
-    def _count(self, polls: Sequence["_Poll"], drawn: Sequence[Sequence[str]]) -> None:
+    def _count(self, polls: Sequence[_Poll], drawn: Sequence[Sequence[str]]) -> None:
         counted = [(poll.vote, new) for poll, new in zip(polls, drawn, strict=True) if poll.vote]
         try:
             all_ballots = self._ballots_of([new for _, new in counted])

@@ -71,7 +71,7 @@ class RunFolder:
             if saved["format"] > TRAINING_FORMAT:
                 raise NewerFormatError(self._record, saved["format"], TRAINING_FORMAT)
             before, hashes = Recipe.model_validate(saved["recipe"]), dict(saved["data_files"])
-        except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
+        except json.JSONDecodeError, ValidationError, KeyError, TypeError:
             raise UserError(f"{self._record} is damaged. Choose another --output_path.") from None
         changed = [n for n, value in recipe if n not in _INCIDENTAL and getattr(before, n) != value]
         if data_files is None and self.finished:
@@ -106,7 +106,7 @@ class RunFolder:
     def read_curves(self) -> list[Point]:
         try:
             return list(map(json.loads, self._curves.read_text().splitlines()))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise UserError(
                 f"{self._curves} is missing or damaged. Choose another --output_path."
             ) from None

@@ -56,14 +56,14 @@ class Ordered:
     """Items in brackets. A pair may also be an interval: the other answer decides."""
 
     brackets: str
-    items: tuple["Answer", ...]
+    items: tuple[Answer, ...]
 
 
 @dataclass(frozen=True)
 class Unordered:
     """A bare list, in which repeats count, or a set, in which they do not."""
 
-    items: tuple["Answer", ...]
+    items: tuple[Answer, ...]
     is_set: bool = False
     # "and" or "or", where the items are conditions and that word changes their meaning.
     link: str | None = None
@@ -71,16 +71,16 @@ class Unordered:
 
 @dataclass(frozen=True)
 class Matrix:
-    rows: tuple[tuple["Answer", ...], ...]
+    rows: tuple[tuple[Answer, ...], ...]
 
 
 @dataclass(frozen=True)
 class Equation:
-    left: "Answer"
-    right: "Answer"
+    left: Answer
+    right: Answer
 
     @property
-    def assignment(self) -> tuple["Answer", "Answer"] | None:
+    def assignment(self) -> tuple[Answer, Answer] | None:
         """The name and the value, if this only names a value, as `x = 4` and `f(x) = 2x` do."""
         for name, value in ((self.left, self.right), (self.right, self.left)):
             if is_name(name) and not _mentions(value, name):

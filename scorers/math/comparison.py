@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 from lm_eval_reasoning.scorers.math import regions, trees, units
 from lm_eval_reasoning.scorers.math.answers import (
@@ -25,7 +24,6 @@ from lm_eval_reasoning.scorers.math.numeric import Value
 from lm_eval_reasoning.scorers.math.probing import OutOfWorkError, Prober
 from lm_eval_reasoning.scorers.math.reading import Readings
 
-_Item = TypeVar("_Item")
 _ALPHABETS_OF_COORDINATES = (set("xyz"), set("abcd"))
 
 
@@ -159,13 +157,13 @@ class _Comparison:
             and self.same(gold.high, other.high)
         )
 
-    def _in_order(
-        self, gold: Sequence[_Item], other: Sequence[_Item], same: Callable[[_Item, _Item], bool]
+    def _in_order[Item](
+        self, gold: Sequence[Item], other: Sequence[Item], same: Callable[[Item, Item], bool]
     ) -> bool:
-        return len(gold) == len(other) and all(map(same, gold, other))
+        return len(gold) == len(other) and all(map(same, gold, other, strict=True))
 
-    def _in_any_order(
-        self, gold: Sequence[_Item], other: Sequence[_Item], same: Callable[[_Item, _Item], bool]
+    def _in_any_order[Item](
+        self, gold: Sequence[Item], other: Sequence[Item], same: Callable[[Item, Item], bool]
     ) -> bool:
         if len(gold) != len(other):
             return False
@@ -186,7 +184,7 @@ def _recast(answer: Answer, like: Answer) -> Answer | None:
         case Equation(Ordered(_, names), Ordered(_, values)), Unordered(items) if len(names) == len(
             values
         ) and _named_values(like):
-            return Unordered(tuple(map(Equation, names, values)), link="and")
+            return Unordered(tuple(map(Equation, names, values, strict=True)), link="and")
         case Equation(assignment=(_, value)), _ if not isinstance(like, Unordered) or isinstance(
             value, Unordered
         ):

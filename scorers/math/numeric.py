@@ -86,7 +86,7 @@ def evaluate(tree: Tree, point: Point, precision: int) -> Value:
         result = evaluator.value(tree)
     except OverflowError:
         return Value(Status.TOO_LARGE, evaluator.steps)
-    except (ZeroDivisionError, ValueError):
+    except ZeroDivisionError, ValueError:
         return Value(Status.UNDEFINED, evaluator.steps)
     return Value(
         Status.ROUNDED if evaluator.rounded else Status.EXACT,

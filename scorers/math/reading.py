@@ -154,5 +154,5 @@ def _in_dialects(text: str, dialects: list[tuple[Dialect, re.Pattern[str]]]) -> 
 def _parsed(text: str, dialect: Dialect) -> Answer | None:
     try:
         return interpret(parse(tokenise(text, dialect)))
-    except (UnreadableError, OutOfWorkError):
+    except UnreadableError, OutOfWorkError:
         return None

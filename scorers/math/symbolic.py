@@ -49,7 +49,7 @@ def simplifies_to_zero(tree: Tree) -> bool:
     sys.settrace(count)
     try:
         return bool(sympy.simplify(_to_sympy(tree, hide_numbers=False)) == 0)
-    except (_OutOfCalls, Exception):  # SymPy has no narrower way to say that it failed.
+    except _OutOfCalls, Exception:  # SymPy has no narrower way to say that it failed.
         return False
     finally:
         sys.settrace(previous)

@@ -79,7 +79,7 @@ class _Builder(Transformer[Token, Tree]):
         return ("words", " ".join(words))
 
     def sum(self, first: Tree, *rest: Any) -> Tree:
-        return ("sum", first, *map(self.signed, rest[::2], rest[1::2]))
+        return ("sum", first, *map(self.signed, rest[::2], rest[1::2], strict=True))
 
     def term(self, first: Tree, *rest: Any) -> Tree:
         factors = [first]

@@ -98,7 +98,7 @@ class _Job:
 
 def _run_group(
     parents: WarmParents, programs: list[str], preload: str, timeout: float, evaluate: str | None
-) -> Generator[tuple[str, ProgramResult], None, None]:
+) -> Generator[tuple[str, ProgramResult]]:
     waiting = deque(programs)
     running: dict[socket.socket, _Job] = {}
     descriptors_allow = os.sysconf("SC_OPEN_MAX") // 8

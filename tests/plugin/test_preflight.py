@@ -1,9 +1,12 @@
 """Mistakes are refused before a model loads. The model named here does not exist."""
 
 import pytest
+from lm_eval.api.registry import register_model
 
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.models.backends import NoLanguageModel
 from lm_eval_reasoning.plugin.launch import load_tasks
+from lm_eval_reasoning.plugin.preflight import check_spelling
 
 TASKS = ["entailmentbank_qa", "romqa_open"]
 
@@ -77,3 +80,13 @@ def test_exemplars_are_read_once(evaluate, scripted, monkeypatch):
     model = scripted(lambda prompt: "")
     evaluate(model, "llemma_gsm8k", {"data": "sample"}, num_fewshot=2, limit=1)
     assert (len(pools), model.seen[0][0].count("Q: ")) == (1, 3)
+
+
+def test_a_users_model_may_be_annotated_with_names_that_are_never_imported():
+    @register_model("annotated-for-type-checkers")
+    class Annotated(NoLanguageModel):
+        def __init__(self, pretrained: NeverImported):  # noqa: F821
+            super().__init__()
+
+    with pytest.raises(UserError, match="Did you mean 'pretrained'"):
+        check_spelling("annotated-for-type-checkers", {"pretraned": "x"})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
@@ -13,7 +13,7 @@ from lm_eval_reasoning.data.rows import Row, Text, field_name, validate_row
 from lm_eval_reasoning.errors import UserError
 
 # `prepare romqa` marks its records, so that no score on them passes for one on RoMQA.
-Origin: TypeAlias = Literal["sampled", "rebuilt"]
+type Origin = Literal["sampled", "rebuilt"]
 ORIGINS: dict[Origin, str] = {
     "sampled": "not RoMQA: own sampled questions",
     "rebuilt": "rebuilt evidence",

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-Item = TypeVar("Item")
-Encoded = TypeVar("Encoded")
 
 
 def unwrapped(model: Any) -> Any:
@@ -16,7 +13,9 @@ def unwrapped(model: Any) -> Any:
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
-def encode_all(encode: Callable[[Item], Encoded], items: Iterable[Item]) -> dict[Item, Encoded]:
+def encode_all[Item, Encoded](
+    encode: Callable[[Item], Encoded], items: Iterable[Item]
+) -> dict[Item, Encoded]:
     """Tokenize each distinct item, on several cores. One core cannot keep a GPU busy."""
     distinct = list(dict.fromkeys(items))
     # The first call changes the tokenizer's settings, which threads cannot do together.
@@ -40,7 +39,7 @@ def padded(
     return torch.tensor(tokens, device=device), torch.tensor(mask, device=device)
 
 
-def length_batches(
+def length_batches[Item](
     items: Iterable[Item], length: Callable[[Item], int], max_tokens: int
 ) -> Iterator[list[Item]]:
     """Batches of like length, longest first, each of at most `max_tokens` with its padding."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def guess(
-    engine: "TransformersEngine", jobs: Sequence[Job], count: int, progress: bool
+    engine: TransformersEngine, jobs: Sequence[Job], count: int, progress: bool
 ) -> dict[Job, list[str]]:
     store = engine.store
     keys = {

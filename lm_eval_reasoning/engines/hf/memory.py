@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import torch
@@ -11,9 +11,6 @@ from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from lm_eval_reasoning.errors import UserError
 
 logger = logging.getLogger(__name__)
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
 
 def free_bytes(device: Any) -> int:
@@ -24,7 +21,7 @@ def free_bytes(device: Any) -> int:
     return int(0.5 * psutil.virtual_memory().available)
 
 
-def shrinking(
+def shrinking[Key, Value](
     work: Callable[[list[Key], int], Iterator[list[tuple[Key, Value]]]],
     keys: Sequence[Key],
     size: int,

@@ -1,6 +1,5 @@
 """From an entry of the panel to the harness model that serves it."""
 
-import inspect
 import os
 import re
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from lm_eval.models.api_models import TemplateAPI
 
 from lm_eval_reasoning.engines.reader import Reader
 from lm_eval_reasoning.errors import UserError, did_you_mean
-from lm_eval_reasoning.models.backends import DEFAULT_BACKEND, check_backend
+from lm_eval_reasoning.models.backends import DEFAULT_BACKEND, check_backend, parameters_of
 from lm_eval_reasoning.models.debate.panel import RUN_ARGUMENTS, Seat
 
 _CHAT_SERVER, _TEXT_SERVER = "local-chat-completions", "local-completions"
@@ -114,5 +113,5 @@ def _parameters(kind: type) -> set[str]:
     constructors = [
         vars(base)["__init__"] for base in kind.__mro__[:-1] if "__init__" in vars(base)
     ]
-    names = {name for init in constructors for name in inspect.signature(init).parameters}
+    names = {name for init in constructors for name in parameters_of(init)}
     return names - {"self", "args", "kwargs"}

@@ -134,7 +134,9 @@ def _check_paths(asked: Build, work_path: Path) -> None:
         raise UserError("--output_path lies in --trex, where it would be read. Name another.")
     if not asked.wikidata.is_file():
         raise UserError(f"--wikidata names {asked.wikidata}, which is no file. Check the path.")
-    names = [file_name(setting, split) for setting in get_args(Setting) for split in _SPLITS]
+    names = [
+        file_name(setting, split) for setting in get_args(Setting.__value__) for split in _SPLITS
+    ]
     if not work_path.exists() and any((asked.output_path / name).exists() for name in names):
         raise UserError(f"{asked.output_path} already holds RoMQA files. Name another folder.")
 

@@ -1,10 +1,10 @@
 """Wikidata's entities and properties, which the build knows by their numbers."""
 
 import re
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 # An entity or a property.
-Kind: TypeAlias = Literal["Q", "P"]
+type Kind = Literal["Q", "P"]
 _PREFIXES = {"Q": "http://www.wikidata.org/entity/", "P": "http://www.wikidata.org/prop/direct/"}
 _ID = re.compile(r"(?:.*/)?([QP])([0-9]{1,18})")
 

@@ -16,7 +16,7 @@ Record = dict[str, Any]
 
 
 class Records:
-    def __init__(self, graph: Database, search: "SentenceSearch | None", origin: Origin) -> None:
+    def __init__(self, graph: Database, search: SentenceSearch | None, origin: Origin) -> None:
         """Only the gold setting does without a search."""
         self._graph, self._search, self._origin = graph, search, origin
         self.names = Names(graph)

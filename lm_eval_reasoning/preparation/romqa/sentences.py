@@ -40,7 +40,7 @@ def load_splitter(model: str) -> Splitter:
         pipeline = spacy.load(model)
         pipeline.select_pipes(enable=[])
         pipeline.enable_pipe("senter")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UserError(
             f"spaCy has no model '{model}' with a senter. Run `python -m spacy download "
             "en_core_web_sm` and name that, or leave out --spacy_model."

@@ -28,7 +28,7 @@ EMBED_CHUNK = 2048
 
 
 def build_index(
-    corpus: Corpus, folder: Path, kind: Kind, load_embedder: Callable[[], "Embedder"]
+    corpus: Corpus, folder: Path, kind: Kind, load_embedder: Callable[[], Embedder]
 ) -> Manifest:
     """Build the index, go on with an unfinished one, or confirm that a finished one is this."""
     work = folder / WORK_FOLDER
@@ -60,7 +60,7 @@ def build_index(
 
 
 def _build(
-    corpus: Corpus, folder: Path, kind: Kind, load_embedder: Callable[[], "Embedder"]
+    corpus: Corpus, folder: Path, kind: Kind, load_embedder: Callable[[], Embedder]
 ) -> Manifest:
     work = folder / WORK_FOLDER
     # The plan is written before any work that depends on the corpus or the encoder.
@@ -111,7 +111,7 @@ def _check_same(manifest: Manifest, corpus: Corpus, kind: Kind, folder: Path) ->
         )
 
 
-def _embed(folder: Path, embedder: "Embedder", path: Path, count: int, row_bytes: int) -> None:
+def _embed(folder: Path, embedder: Embedder, path: Path, count: int, row_bytes: int) -> None:
     with path.open("ab") as file:
         # Only the last chunk can be torn, and after a power cut even if it has its full size.
         done = max(0, file.tell() // row_bytes - 1) // EMBED_CHUNK * EMBED_CHUNK

@@ -29,10 +29,10 @@ class Embedder:
         assert isinstance(loaded, DenseRetriever)
         self._encoders, self._names = loaded.encoders, (retriever, passage_encoder)
         similarity: Any = getattr(self._encoders.query.model, "similarity_fn_name", "dot")
-        if similarity not in get_args(Similarity):
+        if similarity not in get_args(Similarity.__value__):
             raise UserError(
                 f"{retriever} compares vectors by {similarity}, which an index cannot. "
-                f"Use a model that compares by {', '.join(get_args(Similarity))}."
+                f"Use a model that compares by {', '.join(get_args(Similarity.__value__))}."
             )
         self._similarity: Similarity = similarity
 

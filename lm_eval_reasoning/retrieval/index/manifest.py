@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
@@ -13,8 +13,8 @@ INDEX_FORMAT = 1
 MANIFEST = "index.json"
 WORK_FOLDER = ".building"
 
-Kind: TypeAlias = Literal["flat", "hnsw", "ivfpq", "bm25"]
-Similarity: TypeAlias = Literal["dot", "cosine", "euclidean"]
+type Kind = Literal["flat", "hnsw", "ivfpq", "bm25"]
+type Similarity = Literal["dot", "cosine", "euclidean"]
 
 
 class CorpusFacts(BaseModel):
@@ -50,7 +50,7 @@ class Manifest(BaseModel):
             values = json.loads(path.read_bytes())
             if (found := values["format"]) <= INDEX_FORMAT:
                 return cls.model_validate(values)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise UserError(f"{path} is damaged. Delete the index and build it again.") from None
         raise NewerFormatError(path, found, INDEX_FORMAT)
 

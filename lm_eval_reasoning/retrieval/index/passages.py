@@ -24,7 +24,7 @@ _CHUNK = 1024
 Offsets = NDArray[np.int64]
 
 
-def scan_corpus(corpus: "Corpus", copy_to: Path | None = None) -> CorpusFacts:
+def scan_corpus(corpus: Corpus, copy_to: Path | None = None) -> CorpusFacts:
     """Read the whole corpus once, and save its passages if a folder is named."""
     hasher, count = xxhash.xxh3_128(), 0
     with tqdm(corpus, desc="Reading", unit=" passages", unit_scale=True) as entries:
@@ -40,7 +40,7 @@ def scan_corpus(corpus: "Corpus", copy_to: Path | None = None) -> CorpusFacts:
     )
 
 
-def _encoded(entries: Iterable["Entry"]) -> Iterator[tuple[bytes, Offsets]]:
+def _encoded(entries: Iterable[Entry]) -> Iterator[tuple[bytes, Offsets]]:
     position = 0
     for chunk in chunked(entries, _CHUNK):
         parts = [part.encode() for entry in chunk for part in entry]
@@ -64,8 +64,8 @@ def read_texts(folder: Path, start: int, count: int) -> list[str]:
     """Up to `count` texts in order. Plain reads, as mapped pages would stay in the process."""
     offsets = np.fromfile(folder / OFFSETS, _OFFSET, 2 * count + 1, offset=2 * start * 8)
     with (folder / TEXTS).open("rb") as file:
-        file.seek(offsets[0])
-        data = file.read(offsets[-1] - offsets[0])
+        file.seek(int(offsets[0]))
+        data = file.read(int(offsets[-1] - offsets[0]))
     bounds = list(pairwise((offsets - offsets[0]).tolist()))
     return [data[begin:end].decode() for begin, end in bounds[1::2]]
 

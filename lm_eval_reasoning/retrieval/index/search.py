@@ -29,7 +29,7 @@ class Hits(NamedTuple):
 
     @property
     def passages(self) -> list[Passage]:
-        return list(map(Passage, self.texts, self.scores))
+        return list(map(Passage, self.texts, self.scores, strict=True))
 
 
 class CorpusIndex:

@@ -70,7 +70,7 @@ def _table(blame: Blame, metric: str) -> list[str]:
             ]
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
 
 
 def _lost_lines(blame: Blame, metric: str) -> list[str]:

@@ -84,7 +84,7 @@ def _recall(output: Path) -> dict[str, Any]:
     """Files' hashes and tasks' names from earlier runs. All of it can be worked out again."""
     try:
         memory: dict[str, Any] = json.loads((output / _MEMORY).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         memory = {}
     return memory if memory.get("format") == _MEMORY_FORMAT else {"format": _MEMORY_FORMAT}
 

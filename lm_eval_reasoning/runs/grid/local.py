@@ -39,7 +39,7 @@ class LocalCrew:
             if self._pipe not in wait([self._pipe, self._process.sentinel]):
                 raise EOFError
             reply: Reply = self._pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             return Reply(error=_why_lost(self._stop(_SECONDS_TO_EXIT)))
         except BaseException:
             self._stop(0)

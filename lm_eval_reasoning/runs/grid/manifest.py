@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -12,7 +12,7 @@ from lm_eval_reasoning.files import atomic_path
 GRID_FORMAT = 1
 MANIFEST = "grid.json"
 
-Status: TypeAlias = Literal["done", "failed", "pending"]
+type Status = Literal["done", "failed", "pending"]
 
 
 class ManifestCell(BaseModel):
@@ -46,7 +46,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         values = json.loads(path.read_bytes())
         if (found := values["format"]) <= GRID_FORMAT:
             return Manifest.model_validate(values)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise UserError(f"{path} is damaged. Delete it and run the grid again.") from None
     raise NewerFormatError(path, found, GRID_FORMAT)
 

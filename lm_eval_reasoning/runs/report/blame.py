@@ -59,7 +59,7 @@ def _numbers(path: Path) -> dict[str, Any]:
     """From the logs where they are there, so that the intervals are this release's."""
     try:
         return Blame(read_log(path.parent)).as_json()
-    except (UserError, OSError):
+    except UserError, OSError:
         numbers: dict[str, Any] = json.loads(path.read_bytes())
     if numbers["format"] > BLAME_FORMAT:
         raise NewerFormatError("it", numbers["format"], BLAME_FORMAT)

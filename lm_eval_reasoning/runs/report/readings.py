@@ -110,7 +110,7 @@ def take_apart(run: Run, metric: Metric) -> Parts | None:
                 terms = pool(by_task)
                 if _gives(terms, reading, run.scores[metric].value):
                     return Parts(reading, terms)
-        except (LookupError, TypeError, ArithmeticError):
+        except LookupError, TypeError, ArithmeticError:
             continue  # the rows do not hold what this reading needs
     return None
 

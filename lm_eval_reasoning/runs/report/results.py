@@ -46,18 +46,18 @@ class Run:
     # Of documents that a reader must know about, such as `unscored`. They are not ranked.
     counts: dict[str, int]
     # A group's tasks.
-    members: list["Run"] = field(default_factory=list)
+    members: list[Run] = field(default_factory=list)
     # The entry of grid.json that it belongs to.
     cell: ManifestCell | None = None
     # By filter. Empty without a sample log.
-    rows: dict[str, list["Row"]] = field(default_factory=dict)
+    rows: dict[str, list[Row]] = field(default_factory=dict)
 
     def entry(self, table: str) -> Any:
         """This task's part of one of the file's tables, such as `versions`."""
         return (self.saved.get(table) or {}).get(self.task)
 
     @property
-    def tasks(self) -> list["Run"]:
+    def tasks(self) -> list[Run]:
         return self.members or [self]
 
     @property

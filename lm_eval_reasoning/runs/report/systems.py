@@ -40,7 +40,7 @@ class Name(NamedTuple):
     def details(self) -> str:
         return ", ".join(f"{key}={value}" if value else key for key, value in self.settings)
 
-    def without(self, setting: str) -> "Name":
+    def without(self, setting: str) -> Name:
         kept = (pair for pair in self.settings if pair[0] != setting)
         return Name(self.model, tuple(kept))
 

@@ -51,7 +51,7 @@ def task_class(saved: SavedTask) -> type[Task]:
         )
     try:
         kind = pkgutil.resolve_name(f"{parts[1]}:{parts[2]}")
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         kind = None
     if not (isinstance(kind, type) and issubclass(kind, ReasoningTask)):
         raise UserError(f"{saved.name}: this release has no task class {named}. Upgrade it.")

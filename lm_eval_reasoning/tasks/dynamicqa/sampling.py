@@ -40,7 +40,7 @@ class Reduced(NamedTuple):
 @dataclass(frozen=True)
 class Sampler:
     engine: Engine
-    nli: "Nli"
+    nli: Nli
     settings: Settings
     count: int
     details: Detail

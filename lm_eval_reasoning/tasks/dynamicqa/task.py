@@ -103,7 +103,7 @@ class DynamicQA(ReasoningTask[DynamicQAOptions]):
             _ = self._nli
 
     @cached_property
-    def _nli(self) -> "Nli | None":
+    def _nli(self) -> Nli | None:
         if not self.options.num_samples:
             return None
         from lm_eval_reasoning.engines import devices, nli
@@ -149,7 +149,7 @@ class DynamicQA(ReasoningTask[DynamicQAOptions]):
                 request.trace["left_out"] = self._left_out
         return [next(unread[id(request)], None) for request in requests]
 
-    def _sample(self, reader: Reader, requests: list[Request], nli: "Nli") -> list[list[str]]:
+    def _sample(self, reader: Reader, requests: list[Request], nli: Nli) -> list[list[str]]:
         """Each request's single answer and samples. Their measures go in its trace."""
         from lm_eval_reasoning.engines.devices import side_device
 

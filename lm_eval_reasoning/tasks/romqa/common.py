@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from lm_eval_reasoning.contracts.example import Example
 from lm_eval_reasoning.contracts.record import Doc, Record
@@ -27,10 +27,7 @@ class RomqaOptions(Options):
     baseline_inputs: bool = False
 
 
-RomqaOptionsT = TypeVar("RomqaOptionsT", bound=RomqaOptions)
-
-
-class Romqa(TrainableTask[RomqaOptionsT]):
+class Romqa[RomqaOptionsT: RomqaOptions](TrainableTask[RomqaOptionsT]):
     family = "romqa"
     prompt_options = ("baseline_inputs", "question_form", "with_evidence")
     setting: ClassVar[romqa.Setting]

@@ -155,13 +155,13 @@ def python_for(uid):
     if os.getuid() != 0:
         pytest.skip("only root can become another user")
     for python in (sys.executable, "/usr/bin/python3"):
-        check = [python, "-c", "import ctypes, sys; assert sys.version_info >= (3, 11)"]
+        check = [python, "-c", "import ctypes, sys; assert sys.version_info >= (3, 14)"]
         try:
             if subprocess.run(check, user=uid, cwd="/", capture_output=True).returncode == 0:
                 return python
         except OSError:
             continue
-    pytest.skip("no Python 3.11 that an ordinary user can run")
+    pytest.skip("no Python 3.14 that an ordinary user can run")
 
 
 @pytest.fixture(scope="module", params=["root", "ordinary user"])
