@@ -154,7 +154,7 @@ def python_for(uid):
         return sys.executable
     if os.getuid() != 0:
         pytest.skip("only root can become another user")
-    for python in (sys.executable, "/usr/bin/python3"):
+    for python in (os.path.realpath(sys.executable), "/usr/bin/python3"):
         check = [python, "-c", "import ctypes, sys; assert sys.version_info >= (3, 14)"]
         try:
             if subprocess.run(check, user=uid, cwd="/", capture_output=True).returncode == 0:
