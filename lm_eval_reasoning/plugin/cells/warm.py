@@ -1,6 +1,8 @@
 """Imported once, by the process that a grid's workers are forked from."""
 
+import atexit
 import gc
+import os
 from importlib import import_module
 
 from lm_eval_reasoning.plugin.launch import ensure_registered
@@ -15,3 +17,6 @@ with no_collection():
     environment()
     # The collector would otherwise go through all that is imported, and so copy it, in each worker.
     gc.freeze()
+
+# That process has nothing to save, and Triton would report all that is frozen as leaked.
+atexit.register(os._exit, 0)

@@ -78,6 +78,13 @@ def test_cells_equal_runs_of_their_own_and_each_model_loads_once(study, llama, c
     assert study.files() == files
 
 
+def test_nothing_is_printed_after_the_plan(study, checkpoint):
+    study.write(tasks=["entailmentbank_qa"], models=[fast(checkpoint())])
+    command = [sys.executable, "-um", "lm_eval_reasoning", *study.arguments(), "--dry-run"]
+    printed = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    assert printed.splitlines()[-1].startswith("Cells to run: 1 of 1.")
+
+
 def test_only_what_changed_runs_again(study, checkpoint):
     own = checkpoint(folder=study.folder / "weights")
     rows = [{"question": "Why?", "answer": "rain", "facts": ["It rains."]}]
