@@ -28,6 +28,16 @@ class NewerFormatError(UserError):
         )
 
 
+class RefusedWeightsError(UserError):
+    """torch's restricted loader would not read a file that another library gave it."""
+
+    def __init__(self, model: object) -> None:
+        super().__init__(
+            f"torch refuses the weights of {model}. Their file is damaged, holds code, or has the "
+            "format from before torch 1.6. Use a copy that is saved as safetensors."
+        )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the closest known name. Empty if none is."""
     close = get_close_matches(name.lower(), list(known), n=1)

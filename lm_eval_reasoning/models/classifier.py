@@ -40,6 +40,12 @@ class _ClassifierLM(HFLM):  # type: ignore[misc]
 
     AUTO_MODEL_CLASS = AutoModelForSequenceClassification
 
+    @property
+    def prefix_token_id(self) -> Any:
+        """The harness needs one to encode text, and BERT has neither a BOS nor an EOS token."""
+        stock = super().prefix_token_id
+        return self.tokenizer.cls_token_id if stock is None else stock
+
     def loglikelihood(
         self, requests: Sequence[Instance], disable_tqdm: bool = False
     ) -> list[Score]:

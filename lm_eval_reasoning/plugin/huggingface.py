@@ -3,9 +3,10 @@
 import inspect
 from functools import partial, wraps
 from importlib.util import find_spec
+from pickle import UnpicklingError
 from typing import Any
 
-from lm_eval_reasoning.errors import MissingExtraError
+from lm_eval_reasoning.errors import MissingExtraError, RefusedWeightsError
 
 _QUANTIZATION_PREFIXES = ("load_in_", "bnb_4bit_", "llm_int8_")
 
@@ -21,7 +22,10 @@ def patch(huggingface: Any) -> None:
 
     @wraps(stock_create)
     def create_model(lm: Any, *args: Any, **kwargs: Any) -> None:
-        stock_create(lm, *args, **_with_quantization_config(kwargs))
+        try:
+            stock_create(lm, *args, **_with_quantization_config(kwargs))
+        except UnpicklingError:
+            raise RefusedWeightsError(kwargs["pretrained"]) from None
         # The stock class forgets these, and the generation store must tell checkpoints apart.
         lm.subfolder, lm.gguf_file = kwargs.get("subfolder", ""), kwargs.get("gguf_file")
         _keep_ties(getattr(lm, "_model", None))

@@ -1,9 +1,10 @@
 """From a `retriever=` argument to a retriever."""
 
 from os.path import expanduser
+from pickle import UnpicklingError
 from typing import Any
 
-from lm_eval_reasoning.errors import UserError, did_you_mean
+from lm_eval_reasoning.errors import RefusedWeightsError, UserError, did_you_mean
 from lm_eval_reasoning.retrieval.base import Retriever
 
 _SHORT_NAMES = {
@@ -31,6 +32,8 @@ def load_retriever(name: str, passage_encoder: str | None, device: Any) -> Retri
         return DenseRetriever(load_encoders(location, passage_encoder, device))
     except UserError:
         raise
+    except UnpicklingError:
+        raise RefusedWeightsError(location) from None
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(
             f"Cannot load the retriever '{location}': {str(error).splitlines()[0]}\n"

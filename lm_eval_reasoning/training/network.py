@@ -85,7 +85,9 @@ def load_model(recipe: Recipe, wording: dict[str, Any]) -> Any:
     try:
         return get_peft_model(model, config)
     except ValueError as error:
-        raise UserError(f"Fix lora.modules: {error}") from None
+        layers = (name for name, part in model.named_modules() if isinstance(part, torch.nn.Linear))
+        known = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in layers))
+        raise UserError(f"Set lora.modules to some of these layers: {known}. {error}") from None
 
 
 def export(model: Any, tokenizer: Any, folder: Path) -> None:

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import resource
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from accelerate import Accelerator
 from filelock import FileLock
 from safetensors.torch import load_file
@@ -83,6 +85,27 @@ def test_a_classifier_is_read_by_its_class_names_and_the_users_options(train, ev
     assert first_row(("Yes", "No"), baseline_inputs=False)["resps"] == stated["resps"][::-1]
     with pytest.raises(UserError, match="two classes, no and yes"):
         first_row(("entailment", "not_entailment"))
+
+
+def test_bert_is_trained_and_scored_as_a_classifier(train, evaluate, tmp_path, capsys):
+    """Its tokenizer has neither a BOS nor an EOS token, and PEFT has no default layers for it."""
+    name, folder = "distilbert/distilbert-base-uncased", tmp_path / "run/model"
+    sizes = {"dim": 16, "hidden_dim": 16, "n_heads": 2, "n_layers": 1, "initializer_range": 0.5}
+    transformers.DistilBertModel(transformers.DistilBertConfig(**sizes)).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path)
+    recipe = {"pretrained": str(tmp_path), "max_steps": 1, "max_length": 512}
+    assert train("romqa-binary", tmp_path / "refused", lora={}, **recipe) == 2
+    assert "layers: q_lin, k_lin, v_lin" in capsys.readouterr().err
+    assert train("romqa-binary", folder.parent, **recipe) == 0
+
+    arguments = {"pretrained": str(folder)}
+    results = evaluate("classifier", "romqa_closed", {"data": "sample"}, model_args=arguments)
+    row = results["samples"]["romqa_closed"][0]
+    classify = transformers.pipeline("text-classification", str(folder), top_k=None, device="cpu")
+    (classes,) = classify([row["trace"]["requests"][0]["prompt"]])
+    assert sorted(reply[0][0] for reply in row["resps"][:2]) == pytest.approx(
+        sorted(math.log(each["score"]) for each in classes), abs=1e-5
+    )
 
 
 def test_float16_skips_a_step_that_overflows(train, tmp_path, monkeypatch):

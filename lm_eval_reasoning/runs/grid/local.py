@@ -5,10 +5,13 @@ import os
 import shutil
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
+
+from tqdm import tqdm
 
 from lm_eval_reasoning.runs.grid.schedule import run_job
 from lm_eval_reasoning.runs.grid.work import Context, Job, Report
@@ -109,6 +112,8 @@ def _serve(
     for stream in (1, 2):  # standard output is for the table
         os.dup2(stderr.fileno(), stream)
     when_parent_ends(lambda: os.killpg(0, signal.SIGKILL))
+    # Its own lock is a semaphore, which Python reports as leaked when a worker is killed.
+    tqdm.set_lock(threading.RLock())
     worker = Worker(context)
     with suppress(EOFError, BrokenPipeError):
         while True:

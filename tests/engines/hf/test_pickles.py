@@ -1,6 +1,7 @@
 """Checkpoints in torch's format from before 1.6, which torch's restricted loader refuses."""
 
 import io
+import json
 import os
 from argparse import Namespace
 
@@ -13,6 +14,8 @@ from hypothesis import strategies as st
 from lm_eval_reasoning.engines.hf.checkpoints import load_pretrained
 from lm_eval_reasoning.engines.hf.pickles import read_pickle
 from lm_eval_reasoning.errors import UserError
+from lm_eval_reasoning.models.hf_fast import FastHF
+from lm_eval_reasoning.retrieval.loading import load_retriever
 
 TYPES = [torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.bool]
 SIZES = {"vocab_size": 30, "hidden_size": 8, "intermediate_size": 8}
@@ -112,3 +115,17 @@ def test_an_old_folder_loads_as_a_new_one_does(tmp_path, stored, loader, options
     weights, facts = load()
     assert facts == new_facts
     torch.testing.assert_close(weights, new_weights, rtol=0, atol=0)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="an older torch may read the format")
+def test_other_libraries_refusal_is_explained(tiny_model, tmp_path):
+    model, tokenizer = tiny_model()
+    for part in (model.config, tokenizer):
+        part.save_pretrained(tmp_path)
+    (tmp_path / "pytorch_model.bin").write_bytes(unzipped(model.state_dict()))
+    with pytest.raises(UserError, match="saved as safetensors"):
+        FastHF(str(tmp_path), device="cpu")
+    module = {"idx": 0, "name": "0", "path": "", "type": "sentence_transformers.models.Transformer"}
+    (tmp_path / "modules.json").write_text(json.dumps([module]))
+    with pytest.raises(UserError, match="saved as safetensors"):
+        load_retriever(str(tmp_path), None, "cpu")

@@ -271,6 +271,16 @@ def test_ctrl_c_ends_the_worker_and_keeps_its_generations(study, server, request
     assert len(server.prompts) == len(set(server.prompts)) + 1 == 7
 
 
+def test_nothing_is_printed_after_ctrl_c(study, server, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    study.write(models=[server.entry])
+    server.before_reply = lambda: (batch.send_signal(signal.SIGINT), batch.wait())
+    command = [sys.executable, "-m", "lm_eval_reasoning", *study.arguments()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as batch:
+        assert batch.stderr.read().endswith("lm-eval-reasoning: interrupted\n")
+
+
 def test_keys_reach_the_server_and_no_file_or_log(study, server, capfd, caplog, monkeypatch):
     def entry(name, key, **arguments):
         given = {
