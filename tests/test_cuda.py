@@ -33,6 +33,12 @@ BLANKS = ["entailmentbank_mask"]
 OTHERS = ["romqa_open", "romqa_closed", "nli4ct_test", "dynamicqa_temporal", "llemma_math_500"]
 
 
+@pytest.fixture(autouse=True)
+def without_hub_kernels(monkeypatch):
+    """Or transformers downloads kernels when it loads a model on a GPU."""
+    monkeypatch.setenv("USE_HUB_KERNELS", "0")
+
+
 def fast_on(device, model, tokenizer, dtype=torch.float32, **arguments):
     moved = copy.deepcopy(model).to(device, dtype)
     return FastHF(moved, tokenizer=tokenizer, max_length=2048, **arguments).engine
