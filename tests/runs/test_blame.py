@@ -103,11 +103,11 @@ def test_each_loss_goes_to_its_cause(reader, own_rows, tmp_path, capsys, monkeyp
     assert "has 3 of the run's 4 rows" in capsys.readouterr().err
 
 
-def test_a_second_run_waits_before_it_loads_or_writes(reader, own_rows, tmp_path, capsys):
+def test_a_second_run_waits_before_it_loads_or_writes(reader, own_rows, tmp_path, notices):
     with ThreadPoolExecutor(1) as pool:
         with FileLock(tmp_path / ".blame.lock"):
             second = pool.submit(blame, tmp_path, *BM25, *own_rows, "--k", "1")
-            while not (second.done() or "Another blame" in capsys.readouterr().err):
+            while not (second.done() or "Another blame" in notices.getvalue()):
                 time.sleep(0.02)
             assert not reader.loads
         assert second.result()["rows"] == 4

@@ -164,14 +164,14 @@ def test_a_killed_run_leaves_no_half_written_log(run, monkeypatch, wait_for):
     wait_for(lambda: not list(saved.parent.glob("rescored/.*.partial")), 60)
 
 
-def test_a_second_run_in_the_folder_waits_for_the_first(run, monkeypatch, capsys):
+def test_a_second_run_in_the_folder_waits_for_the_first(run, monkeypatch, notices):
     command, stock = ["rescore", str(run("llemma_math_500")), "--workers", "1"], Math.score_batch
     second = []
 
     def with_a_rival(task, records):
         if not second:
             second.append(pool.submit(main, command))
-            while not (second[0].done() or "Waiting" in capsys.readouterr().err):
+            while not (second[0].done() or "Waiting" in notices.getvalue()):
                 time.sleep(0.02)
         return stock(task, records)
 

@@ -217,7 +217,7 @@ def test_a_full_disk_leaves_no_half_cell(study, llama, monkeypatch):
 
 
 def test_a_killed_grid_resumes_behind_the_lock_with_the_same_results(
-    study, llama, server, wait_for, capfd
+    study, llama, server, wait_for, notices
 ):
     study.write(tasks=["strategyqa_qa"], models=[fast(llama), server.entry])
     assert study.run(output="unbroken") == 0
@@ -239,7 +239,7 @@ def test_a_killed_grid_resumes_behind_the_lock_with_the_same_results(
         finished = study.files()
         second = threading.Thread(target=study.run)
         second.start()
-        wait_for(lambda: "Another batch is running" in capfd.readouterr().err)
+        wait_for(lambda: "Another batch is running" in notices.getvalue())
     finally:
         first.kill()
         first.join()

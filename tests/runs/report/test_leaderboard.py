@@ -194,12 +194,12 @@ def test_a_killed_report_leaves_no_texts_and_no_lock(paused_report, report, wait
 
 
 def test_a_slow_report_does_not_replace_a_later_one(
-    paused_report, write_run, report, capsys, wait_for
+    paused_report, write_run, report, notices, wait_for
 ):
     write_run("b", right(20))
     with ThreadPoolExecutor(1) as pool:
         later = pool.submit(report)
-        wait_for(lambda: later.done() or "Another report" in capsys.readouterr().err)
+        wait_for(lambda: later.done() or "Another report" in notices.getvalue())
         paused_report[0].communicate(b"\n")
     assert paused_report[0].returncode == 0
     assert len(later.result()) == 2
