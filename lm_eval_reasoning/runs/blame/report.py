@@ -14,6 +14,7 @@ from lm_eval_reasoning.runs.blame.log import (
     write_lines,
 )
 from lm_eval_reasoning.runs.blame.losses import Blame, Step
+from lm_eval_reasoning.runs.columns import aligned
 from lm_eval_reasoning.scorers.intervals import Interval
 
 # The paper's default k. The page shows lost questions at the k that is nearest to it.
@@ -69,8 +70,7 @@ def _table(blame: Blame, metric: str) -> list[str]:
                 _interval(blame.loss(step, metric)) + _share(blame, step, metric),
             ]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
+    return aligned(rows)
 
 
 def _lost_lines(blame: Blame, metric: str) -> list[str]:

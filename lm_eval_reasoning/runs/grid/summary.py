@@ -1,9 +1,10 @@
 """What `batch` prints: the plan, and a first look at the scores."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+from lm_eval_reasoning.runs.columns import aligned
 from lm_eval_reasoning.runs.grid.folders import results_file
 from lm_eval_reasoning.runs.grid.manifest import ManifestCell
 from lm_eval_reasoning.runs.grid.plan import Plan
@@ -15,10 +16,8 @@ _PLANNED = {"done": "done", "pending": "to run", "failed": "cannot run"}
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
-    yield from _table(
-        ["Model", "Seed", "Task", "Status"],
-        [[*_names(cell), _PLANNED[cell.status]] for cell in plan.listed.values()],
-    )
+    rows = [[*_names(cell), _PLANNED[cell.status]] for cell in plan.listed.values()]
+    yield from aligned([["Model", "Seed", "Task", "Status"], *rows])
     yield from _failures(plan)
     jobs = plan.pending_jobs()
     trainings = {job.training.folder for job in jobs if job.training}
@@ -32,7 +31,7 @@ def score_lines(plan: Plan, output: Path) -> Iterator[str]:
     cells = list(plan.listed.values())
     if len(cells) <= _MOST_SCORES:
         rows = [_score_row(cell, output) for cell in cells]
-        yield from _table(["Model", "Seed", "Task", "Metric", "Value"], rows)
+        yield from aligned([["Model", "Seed", "Task", "Metric", "Value"], *rows])
     yield from _failures(plan)
     yield f"\n{sum(cell.status == 'done' for cell in cells)} of {len(cells)} cells are done."
 
@@ -64,11 +63,3 @@ def _failures(plan: Plan) -> Iterator[str]:
             labels[cell.error].append(plan.cells[folder].label)
     for error, (first, *others) in labels.items():
         yield f"\nFailed: {first}{f', and {len(others)} more' if others else ''}\n  {error}"
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Without the columns that are empty."""
-    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    for row in zip(*columns, strict=True):
-        yield "  ".join(map(str.ljust, row, widths, strict=True)).rstrip()
