@@ -146,14 +146,14 @@ class Engine(ABC):
             askers[Draw(seeded(draw.job), number)].append(draw)
         texts: dict[Job, list[str]] = defaultdict(list)
         with self.progress("Generating", len(askers), progress) as bar:
-            for finished in self._stored_or_drawn(list(askers), details):
+            for finished in self._stored_or_drawn(list(askers), details, bar):
                 bar.update(len(finished))
                 for draw, sample in finished:
                     texts[draw.job].append(sample.text)
                     yield from ((asker, sample) for asker in askers[draw])
         _warn_of_copies([own for own in texts.values() if len(own) > 1])
 
-    def _stored_or_drawn(self, draws: list[Draw], details: Detail) -> Iterator[Finished]:
+    def _stored_or_drawn(self, draws: list[Draw], details: Detail, bar: Any) -> Iterator[Finished]:
         # Distributions are too large to keep, so whoever asks for them stores what it derives.
         store = None if Detail.DISTRIBUTION in details else self.store
         if store is None:
@@ -168,6 +168,8 @@ class Engine(ABC):
 
         keys = {draw: f"{job_key(draw.job)}/{draw.number}" for draw in draws}
         stored = store.get(keys.values())
+        if stored:
+            bar.set_postfix_str(f"{len(stored)} from the store")
         yield [(draw, Sample.from_json(stored[key])) for draw, key in keys.items() if key in stored]
         if missing := [draw for draw, key in keys.items() if key not in stored]:
             for finished in self._draw(missing, details):

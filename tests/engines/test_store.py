@@ -27,13 +27,14 @@ def started(monkeypatch):
     return draws
 
 
-def test_raising_k_draws_only_the_new_samples(stock_and_fast, tmp_path, started):
+def test_raising_k_draws_only_the_new_samples(stock_and_fast, tmp_path, started, capsys):
     store = tmp_path / "store"
     (first,) = stock_and_fast(store=store)[1].engine.sample_each(["one"], SETTINGS, 16)
     started.clear()
     (second,) = stock_and_fast(store=store)[1].engine.sample_each(["one"], SETTINGS, 64)
     assert sorted(draw.number for draw in started) == list(range(16, 64))
     assert second[:16] == first
+    assert "16 from the store" in capsys.readouterr().err
     assert second == stock_and_fast()[1].engine.sample_each(["one"], SETTINGS, 64)[0]
 
 
