@@ -39,9 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a name's letters
     try:
         return import_module(f"{__name__}.{known.command}").main(arguments) or 0
-    except (UserError, OSError) as error:
+    except Exception as error:
+        if not _is_for_the_user(error):
+            raise
         print(f"lm-eval-reasoning: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("lm-eval-reasoning: interrupted", file=sys.stderr)
         return 130
+
+
+def _is_for_the_user(error: Exception) -> bool:
+    # The harness's API models look for their key at their first call, under any command.
+    lacks_key = isinstance(error, ValueError) and str(error).startswith("API key not found")
+    return lacks_key or isinstance(error, UserError | OSError)

@@ -65,9 +65,6 @@ def _naming_failed_calls(keys: list[str]) -> Iterator[None]:
         with hidden_in_logs(keys):
             yield
     except Exception as error:
-        # The harness's API models look for their key at their first call.
-        if isinstance(error, ValueError) and str(error).startswith("API key not found"):
-            raise UserError(str(error)) from None
         library = type(error).__module__.partition(".")[0]
         if library not in ("requests", "aiohttp") and not isinstance(error, TimeoutError):
             raise

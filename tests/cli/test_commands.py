@@ -46,10 +46,20 @@ def test_a_mistake_gets_one_message(capsys, flags, message):
     assert message in capsys.readouterr().err
 
 
-def test_a_missing_api_key_is_named(free_port, capsys, monkeypatch):
+@pytest.mark.parametrize(
+    ("command", "model"),
+    [
+        ("run --model openai-chat-completions --tasks nli4ct_dev_gen", "model=any"),
+        (
+            "blame --tasks entailmentbank_qa --k 1",
+            "backend=openai-chat-completions,model=any,retriever=bm25",
+        ),
+    ],
+)
+def test_a_missing_api_key_is_named(free_port, capsys, monkeypatch, tmp_path, command, model):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    flags = "run --model openai-chat-completions --tasks nli4ct_dev_gen --metadata data=sample"
-    arguments = f"--model_args=model=any,base_url=http://127.0.0.1:{free_port()}/v1"
+    flags = f"{command} --metadata data=sample --output_path {tmp_path}"
+    arguments = f"--model_args={model},base_url=http://127.0.0.1:{free_port()}/v1"
     assert main([*flags.split(), arguments, "--apply_chat_template"]) == 2
     assert "set the `OPENAI_API_KEY`" in capsys.readouterr().err
 
