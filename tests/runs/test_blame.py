@@ -1,5 +1,4 @@
 import json
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -103,12 +102,13 @@ def test_each_loss_goes_to_its_cause(reader, own_rows, tmp_path, capsys, monkeyp
     assert "has 3 of the run's 4 rows" in capsys.readouterr().err
 
 
-def test_a_second_run_waits_before_it_loads_or_writes(reader, own_rows, tmp_path, notices):
+def test_a_second_run_waits_before_it_loads_or_writes(
+    reader, own_rows, tmp_path, notices, wait_for
+):
     with ThreadPoolExecutor(1) as pool:
         with FileLock(tmp_path / ".blame.lock"):
             second = pool.submit(blame, tmp_path, *BM25, *own_rows, "--k", "1")
-            while not (second.done() or "Another blame" in notices.getvalue()):
-                time.sleep(0.02)
+            wait_for(lambda: second.done() or "Another blame" in notices.getvalue())
             assert not reader.loads
         assert second.result()["rows"] == 4
 

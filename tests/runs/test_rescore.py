@@ -3,7 +3,6 @@ import multiprocessing
 import os
 import random
 import signal
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -164,15 +163,14 @@ def test_a_killed_run_leaves_no_half_written_log(run, monkeypatch, wait_for):
     wait_for(lambda: not list(saved.parent.glob("rescored/.*.partial")), 60)
 
 
-def test_a_second_run_in_the_folder_waits_for_the_first(run, monkeypatch, notices):
+def test_a_second_run_in_the_folder_waits_for_the_first(run, monkeypatch, notices, wait_for):
     command, stock = ["rescore", str(run("llemma_math_500")), "--workers", "1"], Math.score_batch
     second = []
 
     def with_a_rival(task, records):
         if not second:
             second.append(pool.submit(main, command))
-            while not (second[0].done() or "Waiting" in notices.getvalue()):
-                time.sleep(0.02)
+            wait_for(lambda: second[0].done() or "Waiting" in notices.getvalue())
         return stock(task, records)
 
     monkeypatch.setattr(Math, "score_batch", with_a_rival)
