@@ -2,7 +2,7 @@
 
     python benchmarks/all.py [PAGE ...] [--list] [--output_path DIR]
 
-Everything takes two hours on 2 cores, or name the pages that you want, such as `debate`. Each
+Everything takes an hour or two on 2 cores. Or name the pages that you want, such as `debate`. Each
 command's output is saved in a file named after its page. A command that lacks its peer (vLLM,
 math-verify) or a GPU is reported, and the rest go on.
 """
