@@ -39,6 +39,14 @@ def without_hub_kernels(monkeypatch):
     monkeypatch.setenv("USE_HUB_KERNELS", "0")
 
 
+@pytest.fixture
+def replays(monkeypatch):
+    """The graph of each replay."""
+    graphs, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: graphs.append(g) or replay(g))
+    return graphs
+
+
 def fast_on(device, model, tokenizer, dtype=torch.float32, **arguments):
     moved = copy.deepcopy(model).to(device, dtype)
     return FastHF(moved, tokenizer=tokenizer, max_length=2048, **arguments).engine
@@ -94,6 +102,53 @@ def test_a_run_repeats_to_the_last_bit(tiny_model, model_type, dtype):
     engine = fast_on(GPU, *tiny_model(model_type), dtype)
     first, second = (written(engine, Settings(100, temperature=1.0, seed=1), 40) for _ in range(2))
     assert first == second
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("model_type", [*sorted(causal.MODEL_TYPES), "t5"])
+def test_steps_are_replayed(tiny_model, replays, model_type, dtype):
+    engine = fast_on(GPU, *tiny_model(model_type), dtype)
+    _, chosen = written(engine, Settings(150, temperature=1.0, seed=1), 8)
+    assert np.isfinite(chosen).all()
+    if model_type not in ("mixtral", "qwen3_moe"):
+        assert len(replays) > 140
+
+
+@pytest.mark.parametrize("model_type", ["llama", "t5"])
+def test_replays_follow_rows_that_leave_and_join(tiny_model, replays, model_type):
+    model, tokenizer = tiny_model(model_type)
+    cpu, gpu = (fast_on(device, model, tokenizer, max_batch_size=80) for device in ("cpu", GPU))
+    settings = Settings(200, ("a", "Z"), temperature=1.5, seed=1)
+    texts, chosen = written(cpu, settings, 14)
+    assert written(gpu, settings, 14) == (texts, pytest.approx(chosen, abs=2e-3))
+    assert 1 < len(set(replays)) < len(replays) / 10
+
+
+class Waiting(torch.nn.SiLU):
+    def forward(self, inputs):
+        return super().forward(inputs) * min(1.0, 1 + inputs.abs().max().item())
+
+
+class OffStream(torch.nn.SiLU):
+    """Stands in for a kernel that a recording leaves out."""
+
+    def forward(self, inputs):
+        return inputs if torch.cuda.is_current_stream_capturing() else super().forward(inputs)
+
+
+@pytest.mark.parametrize("activation", [Waiting, OffStream])
+def test_a_step_that_cannot_be_recorded_runs_plainly(tiny_model, activation):
+    model, tokenizer = tiny_model()
+    expected, _ = written(fast_on("cpu", model, tokenizer), Settings(20))
+    model.model.layers[0].mlp.act_fn = activation()
+    assert written(fast_on(GPU, model, tokenizer), Settings(20))[0] == expected
+
+
+def test_a_hook_sees_every_step(tiny_model):
+    engine, steps = fast_on(GPU, *tiny_model()), []
+    engine.lm.model.lm_head.register_forward_hook(lambda *a: steps.append(a[2].shape[1]))
+    _, chosen = written(engine, Settings(20))
+    assert sum(steps) == len(chosen)
 
 
 def test_a_run_goes_on_when_the_gpus_memory_runs_out(tiny_model, caplog):

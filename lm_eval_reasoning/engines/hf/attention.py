@@ -5,6 +5,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.backends.cuda import SDPAParams, can_use_efficient_attention
+
+# CUDA's limit on a side of a kernel's grid.
+_MOST_PAGES = 65_535
 
 
 class Pages(NamedTuple):
@@ -28,9 +32,10 @@ class PagedAttention:
         owners, order = torch.cat([own.flatten() for own in readers]).sort(stable=True)
         bounds = torch.searchsorted(owners, torch.arange(rows + 1, device=owners.device))[:, None]
         places = bounds[:-1] + torch.arange(most_pages, device=owners.device)
-        # A row with fewer pages repeats its last part, with no weight.
+        # A row with fewer pages repeats its last part, with no weight. A padding row has no pages,
+        # so infinity would make it NaN.
         self._parts = order[places.minimum(bounds[1:] - 1)]
-        self._repeats = torch.where(places < bounds[1:], 0.0, -torch.inf)[..., None]
+        self._repeats = torch.where(places < bounds[1:], 0.0, -1e30)[..., None]
 
     def __call__(self, queries: Tensor, sources: Sequence[Pages], scale: float = 1.0) -> Tensor:
         """The queries and the result are [rows, heads, features]."""
@@ -49,14 +54,25 @@ class PagedAttention:
 
 
 def _attend_within(queries: Tensor, pages: Pages, scale: float) -> Any:
-    """Attention within each page, and the float32 log-sum-exp of its scores."""
-    if not queries.is_cpu:
+    """Attention within each page, and the float32 log-sum-exp of its scores.
+
+    The public `scaled_dot_product_attention` drops the log-sum-exp.
+    """
+    keys, values, bias = pages
+    mask = None if bias is None else bias.to(queries.dtype)
+    if queries.is_cpu:
+        return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+            queries, keys, values, attn_mask=mask, scale=scale
+        )
+    if mask is not None:
+        mask = mask.contiguous().expand(*queries.shape[:-1], -1)
+    asked = SDPAParams(queries, keys, values, mask, 0.0, False, False)
+    if len(keys) > _MOST_PAGES or not can_use_efficient_attention(asked):
         return _attend_plainly(queries, pages, scale)
-    mask = None if pages.bias is None else pages.bias.to(queries.dtype)
-    # The public `scaled_dot_product_attention` drops the log-sum-exp.
-    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
-        queries, pages.keys, pages.values, attn_mask=mask, scale=scale
+    parts, logs, *_ = torch.ops.aten._scaled_dot_product_efficient_attention(
+        queries, keys, values, mask, compute_log_sumexp=True, scale=scale
     )
+    return parts, logs[..., : queries.shape[2]]
 
 
 def _attend_plainly(queries: Tensor, pages: Pages, scale: float) -> Any:

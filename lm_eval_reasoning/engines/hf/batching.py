@@ -13,6 +13,7 @@ from lm_eval_reasoning.engines.base import Finished
 from lm_eval_reasoning.engines.hf.memory import free_bytes
 from lm_eval_reasoning.engines.hf.pages import PAGE, Pool, Span, Step, pages_for
 from lm_eval_reasoning.engines.hf.prefixes import Tokens
+from lm_eval_reasoning.engines.hf.replay import Replayer, can_replay
 from lm_eval_reasoning.engines.hf.rows import Row, Writer
 from lm_eval_reasoning.engines.types import Draw
 
@@ -25,6 +26,7 @@ class Decoder(ABC):
         self.layers = layers
         self.pass_tokens = pass_tokens
         self.page_bytes = layers * 2 * PAGE * key_width * model.dtype.itemsize
+        self.replays = can_replay(model)
 
     @abstractmethod
     def groups(self, prompts: Sequence[Tokens]) -> Iterator[list[Tokens]]:
@@ -74,6 +76,7 @@ def generate_fast(
 class _Batch:
     def __init__(self, decoder: Decoder, writer: Writer, prompts: list[_Prompt], max_rows: int):
         self._decoder, self._writer = decoder, writer
+        self._step = Replayer(decoder.step) if decoder.replays else decoder.step
         self.waiting = deque(prompts)
         self.slots: list[_Slot] = []
         self._loaded: dict[_Prompt, None] = {}
@@ -92,7 +95,7 @@ class _Batch:
         if self.waiting and (self._size - len(self.slots)) * 8 >= self._size:
             self._admit()
         rows = [slot.row for slot in self.slots]
-        self._writer.advance(rows, self._decoder.step(self._next_step()))
+        self._writer.advance(rows, self._step(self._next_step()))
         ended = [slot for slot in self.slots if slot.row.done]
         if ended:
             self.slots = [slot for slot in self.slots if not slot.row.done]

@@ -188,7 +188,7 @@ class CausalDecoder(Decoder):
             layer: int, queries: Tensor, keys: Tensor, values: Tensor, scale: float
         ) -> Tensor:
             step.samples.write(layer, step.places, _by_token(keys), _by_token(values))
-            sources = [Pages(*pool.read(layer), mask) for pool, _, mask in read]
+            sources = [Pages(*pool.read(layer, table), mask) for pool, table, mask in read]
             if self.prefix_length:
                 sources.append(Pages(*self._prefix[layer], None))
             return attend(_by_token(queries), sources, scale)
@@ -205,6 +205,8 @@ class CausalDecoder(Decoder):
             logits: Tensor = self.model(
                 input_ids=tokens[None],
                 position_ids=positions[None],
+                # With no mask, GPT-2 looks for padding, which makes Python wait for the GPU.
+                attention_mask=torch.ones_like(tokens)[None],
                 use_cache=False,
                 logits_to_keep=wanted,
             ).logits

@@ -116,6 +116,8 @@ class _FusionDecoder(T5Decoder):
     def __init__(self, model: Any, pass_tokens: int, cross_bias: Tensor | None) -> None:
         super().__init__(model, pass_tokens)
         self._cross_bias = cross_bias
+        # The bias is worked out from the spans, which a replay does not see.
+        self.replays &= cross_bias is None
         self._first_lengths: dict[Span, int] = {}
 
     def stored_length(self, prompt: Tokens) -> int:

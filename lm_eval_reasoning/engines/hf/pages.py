@@ -42,7 +42,9 @@ class Pool:
     """Pages in use are kept at the front, so attention reads them in place and skips none."""
 
     def __init__(self, layers: int, capacity: int, device: Any) -> None:
-        self._layers, self._capacity, self._device = layers, capacity, device
+        self._layers, self.capacity, self._device = layers, capacity, device
+        # One more page, which nothing reads.
+        self.spare = capacity
         self._owners: list[Span] = []
         # [layer, keys or values, page, head, entry, feature], made on the first write.
         self._data: Tensor | None = None
@@ -74,15 +76,16 @@ class Pool:
         """`keys` and `values` are [tokens, heads, features]."""
         if self._data is None:
             _, heads, features = keys.shape
-            self._data = values.new_empty(self._layers, 2, self._capacity, heads, PAGE, features)
+            self._data = values.new_empty(self._layers, 2, self.spare + 1, heads, PAGE, features)
             self._data[:, :, : len(self)] = 0
         pages, entries = places
         self._data[layer, 0, pages, :, entries] = keys.to(values.dtype)
         self._data[layer, 1, pages, :, entries] = values
 
-    def read(self, layer: int) -> tuple[Tensor, Tensor]:
+    def read(self, layer: int, table: Table) -> tuple[Tensor, Tensor]:
         assert self._data is not None
-        return self._data[layer, 0, : len(self)], self._data[layer, 1, : len(self)]
+        keys, values = self._data[layer, :, : len(table.readers)]
+        return keys, values
 
     def release(self, spans: Sequence[Span]) -> None:
         """Free these spans, and move the last pages into the holes."""

@@ -63,9 +63,9 @@ class T5Decoder(Decoder):
             step.samples.write(
                 layer, step.places, self._split(own.k(normed)), self._split(own.v(normed))
             )
-            pages = Pages(*step.samples.read(layer), own_bias)
+            pages = Pages(*step.samples.read(layer, step.sample_table), own_bias)
             hidden = hidden + self._attend(attend_own, own, normed, pages)
-            pages = Pages(*step.prompts.read(layer), cross_mask)
+            pages = Pages(*step.prompts.read(layer, step.prompt_table), cross_mask)
             cross, normed = cross_layer.EncDecAttention, cross_layer.layer_norm(hidden)
             hidden = feed_forward(hidden + self._attend(attend_cross, cross, normed, pages))
         hidden = decoder.final_layer_norm(hidden)
