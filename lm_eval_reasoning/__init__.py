@@ -1,6 +1,6 @@
 """Reasoning benchmarks and retrieval models for lm-evaluation-harness."""
 
-__version__ = "0.4.1"
+__version__ = "0.5.0"
 
 
 def register() -> None:
