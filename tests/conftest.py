@@ -13,9 +13,6 @@ settings.load_profile("seeded")
 
 # Or `datasets` reports each use of its JSON loader to an outside host.
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
-# httpcore2 overflows on a timeout of over 24 days, which some machines set for "no limit".
-if int(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 0) > 3600:
-    os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
