@@ -124,6 +124,21 @@ def test_replays_follow_rows_that_leave_and_join(tiny_model, replays, model_type
     assert 1 < len(set(replays)) < len(replays) / 10
 
 
+@pytest.mark.parametrize("model_type", ["llama", "t5"])
+def test_replays_apply_lora_adapters(tiny_model, replays, model_type):
+    from peft import LoraConfig, get_peft_model
+
+    model, tokenizer = tiny_model(model_type)
+    plain, _ = written(fast_on("cpu", model, tokenizer), Settings(20))
+    task = "SEQ_2_SEQ_LM" if model_type == "t5" else "CAUSAL_LM"
+    model = get_peft_model(model, LoraConfig(task_type=task, init_lora_weights=False))
+    texts, chosen = written(fast_on("cpu", model, tokenizer), Settings(20))
+    found = written(fast_on(GPU, model, tokenizer), Settings(20))
+    assert found == (texts, pytest.approx(chosen, abs=2e-3))
+    assert texts != plain
+    assert len(replays) > 10
+
+
 class Waiting(torch.nn.SiLU):
     def forward(self, inputs):
         return super().forward(inputs) * min(1.0, 1 + inputs.abs().max().item())
@@ -142,6 +157,27 @@ def test_a_step_that_cannot_be_recorded_runs_plainly(tiny_model, activation):
     expected, _ = written(fast_on("cpu", model, tokenizer), Settings(20))
     model.model.layers[0].mlp.act_fn = activation()
     assert written(fast_on(GPU, model, tokenizer), Settings(20))[0] == expected
+
+
+class TooLarge(torch.nn.SiLU):
+    """Asks for more memory than a GPU has, in the first recording only."""
+
+    has_asked = False
+
+    def forward(self, inputs):
+        if torch.cuda.is_current_stream_capturing() and not self.has_asked:
+            self.has_asked = True
+            inputs.new_empty(2**40)
+        return super().forward(inputs)
+
+
+def test_a_run_goes_on_when_memory_runs_out_in_a_recording(tiny_model, replays, caplog):
+    model, tokenizer = tiny_model()
+    expected, _ = written(fast_on("cpu", model, tokenizer), Settings(20))
+    model.model.layers[0].mlp.act_fn = TooLarge()
+    assert written(fast_on(GPU, model, tokenizer), Settings(20))[0] == expected
+    assert "Memory ran out" in caplog.text
+    assert len(replays) > 10
 
 
 def test_a_hook_sees_every_step(tiny_model):
