@@ -17,8 +17,9 @@ _PLAIN_STEPS = 3
 
 def can_replay(model: Any) -> bool:
     """A replay would skip hooks, and quantization can let the padding change other rows."""
-    hooked = any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
-    return model.device.type == "cuda" and not (hooked or getattr(model, "is_quantized", False))
+    if model.device.type != "cuda" or getattr(model, "is_quantized", False):
+        return False
+    return not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
 
 
 class _Recording(NamedTuple):
